@@ -1,0 +1,1 @@
+"""Parametric bodies: the open body, SMPL and SMPL-X."""

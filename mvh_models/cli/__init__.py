@@ -1,0 +1,48 @@
+"""The `mvh` command. Heavy libraries are imported only after the settings have been checked."""
+
+import sys
+from importlib import import_module
+
+from mvh_models.errors import DivergedError, UserError
+
+COMMANDS = {
+    "train": "Train, fine-tune or resume a model",
+    "infer": "Run a model on your input",
+    "evaluate": "Score a model, or another method's pictures, on held-out outfits",
+    "doctor": "Show devices, renderer and body files, and what to do about each gap",
+}
+HELP_FLAGS = ("--help", "-h")
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in HELP_FLAGS:
+        rows = "".join(f"\n  {name:<10}{summary}" for name, summary in COMMANDS.items())
+        print(f"usage: mvh COMMAND [key=value ...] [--help]\n{rows}")
+        return 0
+    name, *rest = words
+    if name not in COMMANDS:
+        raise UserError(f"There is no command {name!r}. Choose from {', '.join(COMMANDS)}.")
+    from mvh_models.config import parse_words
+
+    command = import_module(f"mvh_models.cli.{name}")
+    typed = parse_words([word for word in rest if word not in HELP_FLAGS])
+    if any(word in HELP_FLAGS for word in rest):
+        print(f"usage: mvh {name} [key=value ...]\n\n{COMMANDS[name]}.\n\n{command.describe(typed)}")
+        return 0
+    return command.run(typed)
+
+
+def main(words: list[str] | None = None) -> int:
+    """Exit status: 2 for a mistake in settings or files, 1 for a run that failed."""
+    try:
+        return _dispatch(sys.argv[1:] if words is None else words)
+    except UserError as error:
+        status, message = 2, str(error)
+    except DivergedError as error:
+        status, message = 1, str(error)
+    except OSError as error:
+        status, message = 2, f"{error}. Check the path, its permissions and the free space."
+    except KeyboardInterrupt:
+        status, message = 130, "Interrupted."
+    print(f"error: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,94 @@
+"""`mvh evaluate`."""
+
+from functools import partial
+from pathlib import Path
+
+from mvh_models.cli.usage import list_settings
+from mvh_models.config import DataSettings, EvalSettings, Flat, Folder, Settings, build, dump
+from mvh_models.engine.recipe import read_recipe
+from mvh_models.errors import UserError
+from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
+from mvh_models.zoo.registry import find_family
+
+
+class EvaluateSettings(Settings):
+    checkpoint: str | None = None
+    """A zoo name, a run or model folder, or a Hugging Face id. A run brings its own data and protocol."""
+    model: str | None = None
+    """A family, to score its bundled checkpoint."""
+    predictions: Folder | None = None
+    """Score the pictures OUTFIT/FRAME/CAMERA.png in this folder instead; views.json in out lists them."""
+    out: Folder | None = None
+    """The result folder; by default under outputs/. Earlier results are moved aside, never overwritten."""
+    save_images: bool = False
+    """Also write the model's pictures, laid out as predictions= reads them."""
+    data: DataSettings = DataSettings()
+    eval: EvalSettings = EvalSettings()
+
+
+def describe(typed: dict[str, str]) -> str:
+    return list_settings(EvaluateSettings)
+
+
+def _from_run(checkpoint: Checkpoint | None, typed: dict[str, str]) -> tuple[Flat, Path | None]:
+    """A run's data and protocol, and its record of splits unless other data is named."""
+    if checkpoint is None or checkpoint.folder.name != "model" or not (run := read_recipe(checkpoint.folder.parent)):
+        return {}, None
+    protocol = dump(run.settings.eval, "eval.")
+    if "data.root" in typed and str(Path(typed["data.root"]).expanduser().resolve()) != run.settings.data.root:
+        return protocol, None
+    return protocol | dump(run.settings.data, "data."), checkpoint.folder.parent / "splits.json"
+
+
+def run(typed: dict[str, str]) -> int:
+    settings = build(EvaluateSettings, typed)
+    name = settings.checkpoint or (settings.model and find_family(settings.model).name)
+    if not name and settings.predictions is None:
+        raise UserError("Say what to score with checkpoint=NAME_OR_FOLDER or predictions=FOLDER.")
+    checkpoint = find_checkpoint(name) if name else None
+    if checkpoint:
+        checkpoint.require_family(settings.model)
+    inherited, record = _from_run(checkpoint, typed)
+    settings = build(EvaluateSettings, inherited | typed)
+    out = Path(settings.out or Path("outputs", "evaluate", Path(settings.predictions or str(name)).resolve().name))
+    return _evaluate(settings, checkpoint, record, out)
+
+
+def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record: Path | None, out: Path) -> int:
+    from mvh_models.data.views import held_out_views
+    from mvh_models.engine.datasets import describe_data, open_splits
+    from mvh_models.engine.evaluation import evaluate_cases, require_samples, summary
+    from mvh_models.engine.predictions import Prediction, prediction_cases
+    from mvh_models.engine.runtime import start_runtime
+    from mvh_models.io.atomic import write_json
+    from mvh_models.io.outputs import set_aside, write_outputs
+    from mvh_models.metrics.scorer import ImageScorer
+    from mvh_models.zoo.folder import load
+
+    protocol = settings.eval
+    with start_runtime("fp32") as runtime:
+        test = open_splits(settings.data, record, wanted=["test"]).test
+        scorer = ImageScorer(protocol.lpips, runtime.device)
+        pictures = out / "images" if settings.save_images else None
+        if settings.predictions is not None:
+            choices = held_out_views(test, protocol, protocol.samples)
+            if runtime.is_main:
+                write_json(out / "views.json", [{"file": f"{c.name}.png", **c.details()} for c in choices])
+            cases = prediction_cases(choices, Path(settings.predictions), out / "views.json")
+            report = evaluate_cases(runtime, cases, partial(Prediction.evaluate, scorer=scorer))
+        else:
+            assert checkpoint is not None
+            model = load(checkpoint, runtime.device)
+            model.prepare()
+            if pictures and runtime.is_main:
+                set_aside(out, [pictures.name])
+            runtime.accelerator.wait_for_everyone()
+            cases = list(model.cases(test, protocol, protocol.samples))
+            report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer), pictures)
+        require_samples(report)
+        if runtime.is_main:
+            document = report.document(scorer, protocol, describe_data(settings.data, len(test)))
+            preview = {} if report.preview is None else {"preview.png": report.preview}
+            write_outputs(out, {"metrics.json": document, **preview})
+            print(summary(document, out / "metrics.json"))
+    return 0

@@ -1,0 +1,21 @@
+"""Listing settings for `--help`."""
+
+from mvh_models.config import Flat, Settings, walk
+from mvh_models.zoo.registry import FAMILIES
+
+CHOOSE_A_MODEL = f"Add model=NAME to list a model's own settings: {', '.join(FAMILIES)}."
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def list_settings(kind: type[Settings], values: Flat | None = None) -> str:
+    """Each key with its value in `values`, or else its default, and what it means."""
+    lines = []
+    for key, field in walk(kind):
+        value = (values or {}).get(key, "NAME" if field.is_required() else field.default)
+        lines.append(f"  {f'{key}={_as_typed(value)}':<36} {field.description or ''}")
+    return "\n".join(lines)

@@ -1,0 +1,227 @@
+"""Settings: their types and defaults, and how `key=value` words and YAML recipes become them."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_origin
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from mvh_models.errors import UserError
+
+Flat = dict[str, Any]
+"""Settings by dotted key."""
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Angle = Annotated[float, Field(gt=0, le=180)]
+Folder = Annotated[str, Field(min_length=1), AfterValidator(lambda text: str(Path(text).expanduser().resolve()))]
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+Preset = Literal["test", "demo", "paper", "bundled"]
+Rig = Literal["ring", "varied", "far"]
+S = TypeVar("S", bound="Settings")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class ModelSettings(Settings):
+    """The base of every family's settings. A family keeps its architecture, which `init=` inherits, in `net`."""
+
+    name: str
+    """The family; also given as model=NAME."""
+
+
+class Request(Settings):
+    """The base of every family's inference settings."""
+
+    def label(self) -> str:
+        """A name for the result's folder."""
+        return "result"
+
+
+class CaptureRequest(Request):
+    input: Folder | None = None
+    """A capture; without it, a procedural person."""
+    frame: str | None = None
+    """A frame, as named on disk; by default the first."""
+    views: tuple[str, ...] = ()
+    """Cameras, separated by commas; by default a pair about 45 degrees apart."""
+    up: Axis | None = None
+    """The world's up axis, where the layout and the cameras do not settle it."""
+
+    def label(self) -> str:
+        parts = [Path(self.input or "procedural").name, self.frame or "", *self.views]
+        return re.sub(r"[^\w.-]", "_", "-".join(filter(None, parts)))
+
+
+class PeopleSettings(Settings):
+    outfits: Annotated[int, Field(ge=1, le=100_000)] = 300
+    """Procedural outfits to train on."""
+    held_out: Annotated[int, Field(ge=1, le=100_000)] = 32
+    """Procedural test outfits; validation gets a quarter as many others."""
+    frames: Annotated[int, Field(ge=1, le=60)] = 1
+    """Poses per outfit."""
+    size: Annotated[int, Field(ge=32, le=2048)] = 320
+    """Side of their square pictures."""
+    rig: Rig = "ring"
+    """ring: the 16 views of MVHumanNet++; varied: a random rig per outfit; far: outside varied's ranges."""
+
+
+class DataSettings(Settings):
+    root: Folder | None = None
+    """One capture or a folder of them; without it, procedural people."""
+    outfits: Count | None = None
+    """Train on this many outfits; smaller sets nest inside larger ones."""
+    depth: Annotated[Literal["none"] | Folder | None, Field(union_mode="left_to_right")] = None
+    """The absdepth folder of MVHumanNet++, if it is not beside main_data; none ignores depth maps."""
+    up: Axis | None = None
+    """The world's up axis, where the layout and the cameras do not settle it."""
+    people: PeopleSettings = PeopleSettings()
+
+
+class BodySettings(Settings):
+    models: Folder | None = None
+    """Folder with your SMPL and SMPL-X files."""
+
+
+class LoopSettings(Settings):
+    steps: Count = 1000
+    """Optimiser steps over all stages."""
+    batch_size: Count = 8
+    """Samples per step, over all devices."""
+    micro_batch: Count | None = None
+    """Most samples on one device at once; the rest are accumulated."""
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """auto takes bf16 where the device has instructions for it."""
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Decay of the weight average that is scored and exported; 0 keeps none."""
+    clip: Positive | None = 1.0
+    """Largest gradient norm."""
+    workers: Natural | None = None
+    """Loader threads per process; by default up to 8 beside a GPU and none on a CPU."""
+    threads: Count | None = None
+    """Computing threads per process; by default its share of the cores, up to 16."""
+    log_every: Count = 20
+    """Steps between rows of metrics.jsonl."""
+    validate_every: Count = 1000
+    """Steps between validation scores and previews."""
+    save_every: Count | None = None
+    """Steps between checkpoints, besides those of save_minutes."""
+    save_minutes: Positive = 30
+    """Minutes between checkpoints."""
+    max_hours: Positive | None = None
+    """Save and stop this long after the command starts; the same command continues."""
+    wandb: str | None = None
+    """Also log to this Weights & Biases project."""
+
+
+class EvalSettings(Settings):
+    samples: Count = 32
+    """Most test samples to score, spread evenly over outfits and frames."""
+    validation_samples: Count = 8
+    """Most samples to score during training."""
+    views: Annotated[int, Field(ge=2, le=4)] = 2
+    """Source views of a test sample."""
+    angle: Angle = 45
+    """Degrees between neighbouring source views, or the nearest the rig has."""
+    lpips: bool = True
+    """Also score LPIPS, which downloads VGG-16 (530 MB) once."""
+
+
+class RunSettings(Settings):
+    """Everything that defines a training run. `model` is narrowed to the family's own settings."""
+
+    model: ModelSettings
+    preset: Preset = "demo"
+    """test: seconds; demo: minutes on two cores; paper: the published size; bundled: the shipped weights."""
+    init: str | None = None
+    """Weights to start from: a zoo name, a run or model folder, or a Hugging Face id."""
+    seed: Natural = 0
+    """Decides the starting weights and the order of the data."""
+    data: DataSettings = DataSettings()
+    body: BodySettings = BodySettings()
+    train: LoopSettings = LoopSettings()
+    eval: EvalSettings = EvalSettings()
+
+
+def parse_words(words: list[str]) -> dict[str, str]:
+    """`key=value` words as raw text: nothing is evaluated or interpolated, so `000005` stays `000005`."""
+    typed: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals or not key or key.startswith("-"):
+            raise UserError(f"Cannot read {word!r}. Settings are key=value, with no dashes and no spaces; see --help.")
+        if typed.setdefault(key, value) != value:
+            raise UserError(f"{key} is given twice, as {typed[key]!r} and {value!r}. Keep one.")
+    return typed
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> Flat:
+    flat: Flat = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def dump(settings: Settings, prefix: str = "") -> Flat:
+    return flatten(settings.model_dump(mode="json"), prefix)
+
+
+def walk(kind: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every dotted key of a settings class, with its field."""
+    for name, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+            yield from walk(field.annotation, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", field
+
+
+def build(kind: type[S], flat: Mapping[str, Any]) -> S:
+    """Check and convert settings. Text becomes a list at commas, and `null` unsets an optional setting."""
+    fields = dict(walk(kind))
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in fields:
+            close = [name for name in fields if name.endswith(f".{key}")] or difflib.get_close_matches(key, fields, 1)
+            hint = f"Did you mean {' or '.join(close)}?" if close else "See --help."
+            raise UserError(f"There is no setting {key}. {hint}")
+        if isinstance(value, str) and get_origin(fields[key].annotation) is tuple:
+            value = [part.strip() for part in re.split("[,;]", value.strip("[]()")) if part.strip()]
+        elif value == "null":
+            value = None
+        *groups, name = key.split(".")
+        level = nested
+        for group in groups:
+            level = level.setdefault(group, {})
+        level[name] = value
+    try:
+        return kind.model_validate(nested)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        key = next((key for key in fields if f"{where}.".startswith(f"{key}.")), where)
+        message = problem["msg"].removeprefix("Value error, ")
+        raise UserError(f"{key}={flat[key]}: {message}." if key in flat else f"{key}: {message}.") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} holds no settings.")
+    return content
+
+
+def check_format(path: Path, found: object, supported: int) -> None:
+    if found != supported:
+        raise UserError(
+            f"{path} has format_version {found}, and this release reads {supported}. "
+            "Upgrade mvh-models, or check that it wrote this file."
+        )

@@ -1,0 +1,1 @@
+"""Readers, splits, view sampling and cropping."""

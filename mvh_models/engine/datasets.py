@@ -1,0 +1,67 @@
+"""From data settings to training, validation and test captures."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from mvh_models.config import DataSettings
+from mvh_models.data.capture import Capture
+from mvh_models.data.discovery import open_captures
+from mvh_models.data.mvhumannet_pp import MVHumanNetPP
+from mvh_models.data.splits import Splits, split_captures, with_frames
+from mvh_models.engine.machine import usable_cores
+from mvh_models.errors import UserError
+from mvh_models.io.atomic import write_json
+from mvh_models.synthetic.cache import make_outfits, outfit_folders
+
+SPLITS = ("train", "validation", "test")
+
+
+def _procedural(data: DataSettings, wanted: Collection[str]) -> Splits:
+    folders = {split: found if split in wanted else [] for split, found in outfit_folders(data.people).items()}
+    make_outfits([folder for found in folders.values() for folder in found], data.people, usable_cores())
+    captures = {split: [MVHumanNetPP(folder) for folder in found] for split, found in folders.items()}
+    for capture in captures["train"] if data.depth == "none" else ():  # Held-out depth still scores the result.
+        capture.depth_folder = None
+    return Splits(**captures)
+
+
+def _recorded(captures: list[Capture], record: Path, root: Path) -> Splits:
+    by_folder = {capture.folder.relative_to(root).as_posix(): capture for capture in captures}
+
+    def find(entry: dict[str, Any]) -> Capture:
+        if entry["folder"] not in by_folder:
+            raise UserError(f"{root / entry['folder']} is gone, but the run's {record} lists it. Restore it.")
+        capture = by_folder[entry["folder"]]
+        return with_frames(capture, entry["frames"]) if "frames" in entry else capture
+
+    return Splits(**{split: list(map(find, entries)) for split, entries in json.loads(record.read_bytes()).items()})
+
+
+def open_splits(data: DataSettings, record: Path | None = None, wanted: Collection[str] = SPLITS) -> Splits:
+    """A run's `record` keeps its splits as they were, whatever is added to the dataset later."""
+    if data.root is None:
+        splits = _procedural(data, wanted)
+    else:
+        captures = open_captures(data.root, data.depth, data.up)
+        if record is not None and record.is_file():
+            return _recorded(captures, record, Path(data.root))
+        splits = split_captures(captures)
+    return splits.limited(data.outfits) if "train" in wanted else splits
+
+
+def record_splits(record: Path, splits: Splits, data: DataSettings) -> None:
+    if (root := data.root) is None:
+        return
+    by_frames = splits.train[0].folder == splits.test[0].folder
+
+    def entry(capture: Capture) -> dict[str, Any]:
+        return {"folder": capture.folder.relative_to(root).as_posix()} | ({"frames": capture.frames} if by_frames else {})
+
+    write_json(record, {split: list(map(entry, getattr(splits, split))) for split in SPLITS})
+
+
+def describe_data(data: DataSettings, outfits: int) -> str:
+    count = f"{outfits} {'procedural' if data.root is None else 'captured'} outfit{'s' * (outfits != 1)}"
+    return f"{count} ({data.people.rig} rig, {data.people.size} px)" if data.root is None else count

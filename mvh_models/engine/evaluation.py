@@ -1,0 +1,112 @@
+"""Scoring held-out cases, shared out over the ranks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from mvh_models.config import EvalSettings
+from mvh_models.engine.runtime import Runtime
+from mvh_models.errors import DataError, UserError
+from mvh_models.family import Case, Evaluation
+from mvh_models.geometry.batch import to_device
+from mvh_models.io.atomic import atomic
+from mvh_models.io.images import write_image
+from mvh_models.metrics.scorer import ImageScorer
+from mvh_models.render.sheet import one_above_another
+from mvh_models.zoo.card import score_table
+
+PREVIEWS = 4
+Scores = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Report:
+    samples: list[dict[str, Any]]
+    """One row per case: its name, its details and its `scores`."""
+    skipped: list[dict[str, str]]
+    preview: Tensor | None
+    """Of this rank's first cases."""
+
+    def means(self) -> Scores:
+        """Each score over the samples that have it."""
+        values: dict[str, list[float]] = {}
+        for row in self.samples:
+            for key, value in row["scores"].items():
+                values.setdefault(key, []).extend([] if value is None else [value])
+        return {key: fmean(found) if found else None for key, found in values.items()}
+
+    def document(self, scorer: ImageScorer, settings: EvalSettings, data: str) -> dict[str, Any]:
+        """The content of `metrics.json`."""
+        groups: dict[str, Scores] = {}
+        for key, value in self.means().items():
+            owner, _, metric = key.rpartition("/")
+            groups.setdefault(owner, {})[metric] = value
+        protocol = {"data": data, "samples": len(self.samples), "views": settings.views, "angle": settings.angle}
+        return {
+            "scores": groups.pop(""),
+            "baselines": groups,
+            "protocol": protocol | scorer.protocol,
+            "samples": self.samples,
+            "skipped": self.skipped,
+        }
+
+    def beside(self, name: str, other: "Report") -> "Report":
+        """With the model of `other`, on the same cases, as one more baseline."""
+        samples = [
+            row | {"scores": row["scores"] | {f"{name}/{k}": v for k, v in twin["scores"].items() if "/" not in k}}
+            for row, twin in zip(self.samples, other.samples, strict=True)
+        ]
+        return Report(samples, self.skipped, self.preview)
+
+
+def scores_in(document: dict[str, Any]) -> Scores:
+    baselines = document["baselines"].items()
+    return document["scores"] | {f"{name}/{key}": value for name, found in baselines for key, value in found.items()}
+
+
+def summary(document: dict[str, Any], path: Path) -> str:
+    protocol = document["protocol"]
+    lines = [f"Scores on {protocol['samples']} held-out samples (each one, and the protocol, in {path}):"]
+    lines.append(score_table(scores_in(document)))
+    if protocol["lpips"].startswith("missing"):
+        lines.append(f"LPIPS is {protocol['lpips']}.")
+    if document["skipped"]:
+        lines.append(f"{len(document['skipped'])} unusable samples were left out; that file lists them.")
+    return "\n".join(lines)
+
+
+@torch.no_grad()
+def evaluate_cases(
+    runtime: Runtime, cases: Sequence[Case], evaluate: Callable[[Any], Evaluation], pictures: Path | None = None
+) -> Report:
+    """Shards are not padded, so every case counts once. `pictures` receives each prediction under its case's name."""
+    rows, previews = [], []
+    shard = list(enumerate(cases))[runtime.rank :: runtime.ranks]
+    for index, case in tqdm(shard, "scoring", leave=False, disable=None if runtime.is_main else True):
+        try:
+            sample = case.load()
+        except DataError as error:
+            rows.append((index, {"name": case.name, "reason": str(error)}))
+            continue
+        evaluation = evaluate(to_device(sample, runtime.device))
+        rows.append((index, {"name": case.name, **case.details, "scores": evaluation.scores}))
+        if evaluation.preview is not None and len(previews) < PREVIEWS:
+            previews.append(evaluation.preview.cpu())
+        if pictures is not None and evaluation.prediction is not None:
+            with atomic(pictures / f"{case.name}.png", durable=False) as path:
+                write_image(path, evaluation.prediction)
+    ordered = [row for _, row in sorted(runtime.gather(rows), key=lambda pair: pair[0])]
+    samples, skipped = ([row for row in ordered if ("scores" in row) == scored] for scored in (True, False))
+    return Report(samples, skipped, one_above_another(previews) if previews else None)
+
+
+def require_samples(report: Report) -> None:
+    if not report.samples:
+        reason = f" The first: {report.skipped[0]['reason']}" if report.skipped else ""
+        raise UserError(f"No held-out sample could be scored.{reason}")

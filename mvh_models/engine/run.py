@@ -1,0 +1,160 @@
+"""A whole training run: data, the loop, final scores and an example."""
+
+import json
+import math
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mvh_models.body.model import load_user_bodies
+from mvh_models.data.splits import Splits
+from mvh_models.engine.datasets import describe_data, open_splits, record_splits
+from mvh_models.engine.evaluation import Scores, evaluate_cases, require_samples, scores_in, summary
+from mvh_models.engine.journal import check_trackers
+from mvh_models.engine.loop import Trainer
+from mvh_models.engine.recipe import Recipe
+from mvh_models.engine.run_folder import RunFolder
+from mvh_models.engine.runtime import Runtime, start_runtime
+from mvh_models.engine.state import load_state
+from mvh_models.errors import DivergedError, UserError
+from mvh_models.family import Family
+from mvh_models.io.atomic import write_json, write_text
+from mvh_models.io.outputs import write_outputs
+from mvh_models.metrics.scorer import ImageScorer
+from mvh_models.zoo.checkpoint import CONFIG, find_checkpoint
+from mvh_models.zoo.folder import load, load_weights, save_model
+from mvh_models.zoo.registry import build_family
+
+
+def train(recipe: Recipe, out: Path, started: float) -> int:
+    """Train, or resume, and return the exit status. `started` is the command's start on the monotonic clock."""
+    loop, folder = recipe.settings.train, RunFolder(out)
+    check_trackers(loop)
+    if recipe.settings.body.models:
+        load_user_bodies(recipe.settings.body.models)
+    with start_runtime(loop.precision, loop.threads) as runtime, ExitStack() as stack:
+        if loop.batch_size < runtime.ranks:
+            raise UserError(f"train.batch_size={loop.batch_size} is global; {runtime.ranks} processes need as many.")
+        if runtime.is_main:
+            stack.enter_context(folder.locked())
+        runtime.accelerator.wait_for_everyone()
+        return Run(recipe, folder, runtime).complete(started + 3600 * (loop.max_hours or math.inf))
+
+
+class Run:
+    def __init__(self, recipe: Recipe, folder: RunFolder, runtime: Runtime) -> None:
+        self.recipe, self.settings, self.folder, self.runtime = recipe, recipe.settings, folder, runtime
+        settings = recipe.settings
+        resumed = load_state(folder.state)
+        if len(set(runtime.gather([resumed.step if resumed else 0]))) > 1:
+            raise UserError(f"The processes see different checkpoints in {folder.path}. Put out= on a shared disk.")
+        torch.manual_seed(settings.seed)
+        family = build_family(settings.model)
+        self.procedural_only = settings.data.root is None
+        if resumed is None and settings.init:
+            start = find_checkpoint(settings.init)
+            load_weights(family, start)
+            self.procedural_only &= bool(start.training.get("procedural_only"))
+        elif settings.init:
+            exported = (folder.model / CONFIG).is_file() and find_checkpoint(folder.model).training["procedural_only"]
+            self.procedural_only &= exported
+        family.to(runtime.device)
+        size = sum(parameter.numel() for parameter in family.parameters())
+        runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
+        runtime.say(f"{runtime.describe()}. {family.prepare()}")
+        self.splits = self._open_data(resumed is not None)
+        self.trainer = Trainer(family, settings, runtime, folder, resumed, self._export)
+
+    def _open_data(self, resuming: bool) -> Splits:
+        data, record = self.settings.data, self.folder.path / "splits.json"
+        splits = open_splits(data, record if resuming else None)
+        if not splits.train:
+            raise UserError(f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/.")
+        self.runtime.say(
+            f"Training on {describe_data(data, len(splits.train))}; "
+            f"{len(splits.validation)} for validation, {len(splits.test)} for testing."
+        )
+        if self.runtime.is_main:
+            write_text(self.folder.path / "config.yaml", self.recipe.to_yaml())
+            if not resuming:
+                record_splits(record, splits, data)
+        return splits
+
+    def complete(self, deadline: float) -> int:
+        trainer, say, settings = self.trainer, self.runtime.say, self.settings
+        scores_file = self.folder.path / "metrics.json"
+        if trainer.step < settings.train.steps:
+            if trainer.step:
+                say(f"Resuming after step {trainer.step} of {settings.train.steps}.")
+            if not self._train(deadline):
+                reason = "a signal" if trainer.signal else "train.max_hours"
+                say(f"Stopped by {reason} and saved at step {trainer.step}. The same command continues.")
+                return 128 + trainer.signal if trainer.signal else 0
+        document = json.loads(scores_file.read_bytes()) if scores_file.is_file() else {}
+        asked_for_lpips = settings.eval.lpips and document.get("protocol", {}).get("lpips", "").startswith("missing")
+        if any(self.runtime.gather([document.get("step") != trainer.step or asked_for_lpips])):
+            document = self._conclude(trainer.averaged())
+            if self.runtime.is_main:
+                write_json(scores_file, document)
+        say(summary(document, scores_file))
+        say(f"Model: {self.folder.model}")
+        for name in document["example"]:
+            say(f"{Path(name).stem.capitalize()}: {self.folder.previews / name}")
+        return 0
+
+    def _train(self, deadline: float) -> bool:
+        family, protocol = self.trainer.family, self.settings.eval
+        dataset = family.training_set(self.splits.train)
+        for note in dataset.notes:
+            self.runtime.say(note)
+        # A lone outfit has no validation set; its curves and previews then show training frames.
+        validation = family.cases(self.splits.validation or self.splits.train, protocol, protocol.validation_samples)
+        family.cases(self.splits.test, protocol, 1)  # A protocol that the rig cannot meet fails now, not at the end.
+        try:
+            return self.trainer.train(dataset, validation, deadline)
+        except DivergedError as error:
+            saved = max((path.name for path in self.folder.state.glob("step-*")), default=None)
+            kept = f"The last good checkpoint is {self.folder.state / saved}." if saved else "Nothing was saved yet."
+            raise DivergedError(f"{error} {kept} Check those samples, or lower the learning rate.") from None
+
+    def _conclude(self, model: Family) -> dict[str, Any]:
+        runtime, settings = self.runtime, self.settings
+        if runtime.is_main:  # A kill may have come between the last checkpoint and its export.
+            self._export(self.trainer.step, model.state_dict())
+        scorer = ImageScorer(settings.eval.lpips, runtime.device)
+        cases = model.cases(self.splits.test, settings.eval, settings.eval.samples)
+        report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer))
+        require_samples(report)
+        if initial := self._initial_model():
+            report = report.beside("init", evaluate_cases(runtime, cases, partial(initial.evaluate, scorer=scorer)))
+        document = report.document(scorer, settings.eval, describe_data(settings.data, len(self.splits.test)))
+        example = []
+        if runtime.is_main:
+            self._export(self.trainer.step, model.state_dict(), scores_in(document))
+            try:
+                outputs = model.predict(model.example(self.splits.test[0]))
+                example = [path.name for path in write_outputs(self.folder.previews, outputs)]
+            except UserError as error:
+                runtime.say(f"No example was made: {error}")
+        return {"step": self.trainer.step, "example": example, **document}
+
+    def _initial_model(self) -> Family | None:
+        try:
+            return load(self.settings.init, self.runtime.device) if self.settings.init else None
+        except UserError as error:
+            self.runtime.say(f"The starting weights are not scored: {error}")
+            return None
+
+    def _export(self, step: int, weights: dict[str, Tensor], scores: Scores | None = None) -> None:
+        training = {
+            "command": self.recipe.command(),
+            "step": step,
+            "steps": self.settings.train.steps,
+            "data": describe_data(self.settings.data, len(self.splits.train)),
+            "procedural_only": self.procedural_only,
+        }
+        save_model(self.folder.model, self.settings.model, weights, training, scores)

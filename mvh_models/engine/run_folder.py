@@ -1,0 +1,65 @@
+"""A run folder's files, and the lock that keeps two jobs out of it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mvh_models.errors import UserError
+from mvh_models.io.atomic import remove_partials, write_text
+
+CONTENTS = ("metrics.jsonl", "metrics.json", "previews", "model", "state")
+PATIENCE = 10
+"""Seconds to wait for the lock; a job that was just stopped may still be saving."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def state(self) -> Path:
+        return self.path / "state"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def previews(self) -> Path:
+        return self.path / "previews"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system frees the lock when its holder dies, however it dies."""
+        foreign = [name for name in CONTENTS if (self.path / name).exists()]
+        if foreign and not (self.path / "config.yaml").exists():
+            raise UserError(f"{self.path} has {', '.join(foreign)} but is not a run folder. Choose another out=.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=PATIENCE)
+        except Timeout:
+            raise UserError(f"Another job is training in {self.path}. Stop it, or choose another out=.") from None
+        try:
+            for folder in (self.path, self.state, self.model, self.previews):
+                remove_partials(folder)
+            yield
+        finally:
+            lock.release()
+
+    def append(self, log: str, row: dict[str, Any]) -> None:
+        with (self.path / log).open("a", encoding="utf-8") as stream:
+            stream.write(json.dumps(row, ensure_ascii=False) + "\n")
+
+    def rewind(self, step: int) -> None:
+        """Drop the rows of steps that are about to be taken again, and a last line that a kill cut short."""
+        for path in (self.path / "metrics.jsonl", self.path / "skipped.jsonl"):
+            if path.exists():
+                *lines, _ = path.read_bytes().split(b"\n")
+                kept = [line.decode() for line in lines if line.endswith(b"}") and json.loads(line)["step"] <= step]
+                write_text(path, "".join(f"{line}\n" for line in kept))

@@ -1,0 +1,76 @@
+"""The processes and devices of a job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import gather_object
+
+from mvh_models.engine.machine import best_device, is_good_at_bf16, keep_freed_memory, usable_cores
+from mvh_models.errors import UserError
+
+MOST_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Runtime:
+    accelerator: Accelerator
+    cores: int
+    """This process's share of the machine."""
+
+    @property
+    def device(self) -> torch.device:
+        device = self.accelerator.device
+        return torch.device("cpu") if device.type == "cpu" else device
+
+    @property
+    def rank(self) -> int:
+        return self.accelerator.process_index
+
+    @property
+    def ranks(self) -> int:
+        return self.accelerator.num_processes
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def say(self, text: str) -> None:
+        if self.is_main and text:
+            print(text, flush=True)
+
+    def gather(self, items: list[Any]) -> list[Any]:
+        """The items of all ranks, in the order of the ranks."""
+        return gather_object(items)
+
+    def describe(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        precision = "bf16" if self.accelerator.mixed_precision == "bf16" else "fp32"
+        return f"{self.ranks} x {name}, {precision}, {torch.get_num_threads()} threads each"
+
+
+@contextmanager
+def start_runtime(precision: str, threads: int | None = None) -> Iterator[Runtime]:
+    device = torch.device("cpu") if os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true" else best_device()
+    bf16 = precision == "bf16" or (precision == "auto" and is_good_at_bf16(device))
+    accelerator = Accelerator(
+        cpu=device.type == "cpu",
+        mixed_precision="bf16" if bf16 else "no",
+        # Ranks may accumulate different numbers of micro-batches, so a forward pass must not communicate.
+        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+    )
+    if (expected := int(os.environ.get("WORLD_SIZE", 1))) != accelerator.num_processes:
+        raise UserError(f"WORLD_SIZE is {expected}, but {accelerator.num_processes} joined. Use `accelerate launch`.")
+    cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+    torch.set_num_threads(threads or min(cores, MOST_THREADS))  # `accelerate launch` would leave one.
+    if device.type == "cpu":
+        keep_freed_memory()
+    try:
+        yield Runtime(accelerator, cores)
+        accelerator.wait_for_everyone()
+    finally:
+        accelerator.state.destroy_process_group()

@@ -1,0 +1,1 @@
+"""EVA-Gaussian: pixel-aligned Gaussians from two to four calibrated views."""

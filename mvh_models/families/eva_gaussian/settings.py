@@ -1,0 +1,87 @@
+"""EVA-Gaussian's settings. The presets are in `configs/model/eva_gaussian.yaml`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mvh_models.config import Angle, CaptureRequest, Count, ModelSettings, NonNegative, Positive, Settings
+
+Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], Field(min_length=1, max_length=7)]
+Side = Annotated[int, Field(ge=16, le=4096)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class NetSettings(Settings):
+    height: Side = 256
+    """Height of the upright crop that holds the person, in pixels."""
+    width: Side = 192
+    """Width of that crop."""
+    reach: Positive = 0.8
+    """Metres before and behind the person's centre that attention searches."""
+    samples: Annotated[int, Field(ge=2, le=512)] = 32
+    """Depths tried along each ray."""
+    heads: Count = 4
+    """Attention heads."""
+    head_width: Count = 4
+    """Channels of each head."""
+    context: Widths = (32, 48, 64, 96)
+    """Widths of the picture U-Net, from a quarter of the crop's size down."""
+    volume: Widths = (8, 16, 32, 48)
+    """Widths of the U-Net that smooths attention scores over rays and depths."""
+    detail: Widths = (16, 32, 48)
+    """Widths of the U-Net that sharpens depth, from half size down."""
+    attributes: Widths = (16, 24)
+    """Widths of the U-Net that predicts the Gaussians' attributes, from half size down."""
+    features: Count = 4
+    """Channels splatted beside RGB."""
+    refiner: Widths = (16, 32)
+    """Widths of the refiner, from half size down."""
+
+    @model_validator(mode="after")
+    def _sizes_halve_evenly(self) -> Self:
+        if len(self.volume) < 2:
+            raise ValueError("volume needs at least two widths")
+        quarter = 2 * 2 ** max(len(self.context), len(self.volume))
+        multiple = max(quarter, 2 ** max(len(self.detail), len(self.attributes), len(self.refiner)))
+        if self.height % multiple or self.width % multiple:
+            raise ValueError(f"height and width must be multiples of {multiple}")
+        if self.samples % 2 ** (len(self.volume) - 1):
+            raise ValueError(f"samples must be a multiple of {2 ** (len(self.volume) - 1)}")
+        return self
+
+
+class EvaSettings(ModelSettings):
+    name: str = "eva_gaussian"
+    """The family; also given as model=NAME."""
+    net: NetSettings = NetSettings()
+    views: Annotated[int, Field(ge=2, le=4)] = 2
+    """Source views in training. Any trained model takes two to four."""
+    angles: tuple[Angle, Angle] = (45, 45)
+    """Least and most degrees between neighbouring sources in training, or the nearest the rig has."""
+    faults: Share = 0
+    """Share of training samples given unequal colour balance, rough masks and a slightly wrong calibration."""
+    depth_share: Share = 0.5
+    """Share of the steps that train the depth network alone."""
+    optimizer: Literal["adamw", "muon"] = "muon"
+    """Muon learns more in a short run; AdamW is the published choice."""
+    depth_rate: Positive = 4e-3
+    """Peak learning rate of the depth stage."""
+    joint_rate: Positive = 2e-3
+    """Peak learning rate of the joint stage."""
+    weight_decay: NonNegative = 0.01
+    """Decoupled weight decay."""
+
+    @model_validator(mode="after")
+    def _angles_are_ordered(self) -> Self:
+        if self.angles[0] > self.angles[1]:
+            raise ValueError("angles must give the smaller angle first")
+        return self
+
+
+class EvaRequest(CaptureRequest):
+    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
+    """Side of the turntable, in pixels."""
+    video_frames: Annotated[int, Field(ge=1, le=720)] = 48
+    """Length of the turntable, at 24 frames a second."""
+    full_turn: bool = False
+    """Go all the way round, even past the side that no source sees."""

@@ -1,0 +1,109 @@
+"""What a model family gives the engine, the zoo and the commands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from mvh_models.config import EvalSettings, ModelSettings, Request
+from mvh_models.data.capture import Capture
+from mvh_models.io.outputs import Outputs
+from mvh_models.metrics.scorer import ImageScorer
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Each value is a mean over the samples given, so that accumulation and ranks add up to one large batch."""
+
+    terms: dict[str, Tensor]
+    """Weighted, and summed into the loss."""
+    logged: dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    loss: Callable[[Any, int], Losses]
+    """From a batch and the step. It must reach every parameter of its optimiser, if only with weight zero."""
+    optimizer: str
+    every: int = 1
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    steps: int
+    optimizers: Callable[[], dict[str, Optimizer]]
+    phases: tuple[Phase, ...]
+    rate: Callable[[float], float]
+    """The factor on every learning rate, from the share of the stage that is done."""
+
+
+class TrainingSet(Protocol):
+    notes: Sequence[str]
+    """What the user should know about how this data will be used."""
+
+    def __len__(self) -> int: ...
+
+    def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, Any]:
+        """A sample's name, and the sample: a dataclass of tensors, with all its randomness taken from `rng`."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One held-out sample, loaded only by the rank that scores it."""
+
+    name: str
+    details: dict[str, Any]
+    """Stored beside its scores."""
+    load: Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: dict[str, float | None]
+    """A baseline's are named `baseline/score`. None marks a score that could not be had."""
+    prediction: Tensor | None = None
+    preview: Tensor | None = None
+
+
+class Family(nn.Module, ABC):
+    """Built from its settings alone, offline. Whatever must survive a resume is a parameter or a buffer."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def prepare(self) -> str:
+        """Check what the family needs on its device, before any work starts, and say what it will use."""
+        return ""
+
+    @abstractmethod
+    def training_set(self, captures: Sequence[Capture]) -> TrainingSet: ...
+
+    @abstractmethod
+    def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> Sequence[Case]: ...
+
+    @abstractmethod
+    def stages(self, steps: int) -> list[Stage]:
+        """Stages whose steps add up to `steps`."""
+
+    @abstractmethod
+    def evaluate(self, sample: Any, scorer: ImageScorer) -> Evaluation: ...
+
+    @abstractmethod
+    def predict(self, request: Any) -> Outputs:
+        """Files to write, by name, for the family's own kind of `Request`."""
+
+    @abstractmethod
+    def example(self, capture: Capture) -> Request:
+        """A request that shows the model off on a held-out capture."""

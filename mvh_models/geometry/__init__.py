@@ -1,0 +1,1 @@
+"""Cameras, Gaussians and meshes."""

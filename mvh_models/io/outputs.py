@@ -1,0 +1,40 @@
+"""Writing a model's results without losing earlier ones."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from mvh_models.geometry.gaussians import Gaussians
+from mvh_models.io.atomic import atomic, write_json
+from mvh_models.io.images import write_image
+from mvh_models.io.ply import write_gaussians
+from mvh_models.io.video import Video, write_video
+
+Outputs = dict[str, Gaussians | Video | Tensor | dict[str, Any]]
+
+
+def set_aside(folder: Path, names: list[str]) -> None:
+    """Move those of `names` that exist into a new `earlier-N` folder."""
+    if existing := [name for name in names if (folder / name).exists()]:
+        aside = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
+        aside.mkdir()
+        for name in existing:
+            (folder / name).rename(aside / name)
+        print(f"Moved the earlier {', '.join(existing)} to {aside}")
+
+
+def write_outputs(folder: Path, outputs: Outputs) -> list[Path]:
+    set_aside(folder, list(outputs))
+    for name, output in outputs.items():
+        with atomic(folder / name) as path:
+            if isinstance(output, Gaussians):
+                write_gaussians(path, output)
+            elif isinstance(output, Video):
+                write_video(path, output)
+            elif isinstance(output, dict):
+                write_json(path, output)
+            else:
+                write_image(path, output)
+    return [folder / name for name in outputs]

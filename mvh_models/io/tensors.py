@@ -1,0 +1,21 @@
+"""Named tensors in safetensors files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from mvh_models.errors import UserError
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    path.write_bytes(save({key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load(path.read_bytes())
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"Cannot read {path} ({error}). Restore it from a copy.") from error

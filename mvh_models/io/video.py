@@ -1,0 +1,32 @@
+"""H.264 video, which browsers and players open."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Video:
+    frames: list[np.ndarray]
+    """Each (h, w, 3) uint8, with even sides."""
+    fps: int = 24
+
+
+def write_video(path: Path, video: Video) -> None:
+    height, width = video.frames[0].shape[:2]
+    writer = imageio_ffmpeg.write_frames(
+        str(path.absolute()),
+        (width, height),
+        fps=video.fps,
+        quality=None,
+        macro_block_size=2,
+        output_params=["-crf", "18", "-preset", "veryfast"],
+    )
+    writer.send(None)
+    try:
+        for frame in video.frames:
+            writer.send(frame)
+    finally:
+        writer.close()

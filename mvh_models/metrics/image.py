@@ -1,0 +1,31 @@
+"""PSNR and SSIM of pictures in [0, 1]."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import conv2d
+
+from mvh_models.geometry.precision import full_precision
+
+WINDOW = 11
+SIGMA = 1.5
+
+
+def psnr(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tensor, "n"]:
+    """Equal pictures score 100 dB."""
+    return -10 * (a - b).square().mean((1, 2, 3)).clamp_min(1e-10).log10()
+
+
+@full_precision
+def ssim(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tensor, "n"]:
+    """Wang et al.'s index with an 11-pixel Gaussian window, averaged where the window lies inside the picture."""
+    taps = (-((torch.arange(WINDOW, device=a.device) - WINDOW // 2) ** 2) / (2 * SIGMA**2)).softmax(0)
+    a, b = a.contiguous(), b.contiguous()
+    maps = torch.stack([a, b, a * a + b * b, a * b]).flatten(0, 2)  # Depthwise kernels are quickest on many channels.
+    for shape in ((WINDOW, 1), (1, WINDOW)):
+        maps = conv2d(maps, taps.view(shape).repeat(len(maps), 1, 1, 1), groups=len(maps))
+    mean_a, mean_b, squares, product = maps.unflatten(0, (4, *a.shape[:2])).unbind()
+    cross, level = mean_a * mean_b, mean_a.square() + mean_b.square()
+    luminance = (2 * cross + 0.01**2) / (level + 0.01**2)
+    structure = (2 * (product - cross) + 0.03**2) / (squares - level + 0.03**2)
+    return (luminance * structure).mean((1, 2, 3))

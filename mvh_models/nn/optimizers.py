@@ -1,0 +1,62 @@
+"""Optimisers and learning-rate schedules."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+
+
+def warm_then_decay(progress: float, warmup: float = 0.02) -> float:
+    """A linear rise, then a linear fall to zero."""
+    return min(progress / warmup, (1 - progress) / (1 - warmup))
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, with Jordan et al.'s coefficients, on a stack of wide matrices."""
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+class Muon(AdamW):
+    """Orthogonalised momentum for weight matrices and convolutions, and AdamW for the rest.
+
+    Updates are scaled to the size of AdamW's, so one rate serves both. PyTorch's own Muon takes no convolutions.
+    """
+
+    SMALLEST = 8
+    MOMENTUM = 0.9
+
+    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+        groups: list[dict[str, Any]] = [{"params": [], "weight_decay": 0}, {"params": []}]
+        for parameter in parameters:
+            groups[parameter.ndim > 1 and min(parameter.flatten(1).shape) >= self.SMALLEST]["params"].append(parameter)
+        super().__init__(groups, lr=lr, betas=(0.9, 0.99), weight_decay=weight_decay, foreach=True)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        group = self.param_groups[1]
+        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
+        for parameter in group["params"]:
+            if parameter.grad is not None:
+                state = self.state[parameter]
+                if not state:  # AdamW expects a step in every state that it loads.
+                    state.update(step=torch.zeros((), device="cpu"), momentum=torch.zeros_like(parameter))
+                state["momentum"].lerp_(parameter.grad, 1 - self.MOMENTUM)
+                update = parameter.grad.lerp(state["momentum"], self.MOMENTUM).flatten(1)
+                by_shape.setdefault(update.shape, []).append((parameter, update))
+                parameter.grad = None  # So that AdamW passes over it.
+        for (rows, columns), pairs in by_shape.items():
+            stacked = torch.stack([update for _, update in pairs])
+            updates = _orthogonalised(stacked.mT).mT if rows > columns else _orthogonalised(stacked)
+            for (parameter, _), update in zip(pairs, updates, strict=True):
+                parameter.mul_(1 - group["lr"] * group["weight_decay"])
+                parameter.sub_(update.reshape(parameter.shape), alpha=group["lr"] * 0.2 * max(rows, columns) ** 0.5)
+        super().step()
+
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {"adamw": AdamW, "muon": Muon}

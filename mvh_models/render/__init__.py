@@ -1,0 +1,1 @@
+"""The mesh rasteriser and the Gaussian renderer."""

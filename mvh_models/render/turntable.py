@@ -1,0 +1,42 @@
+"""Cameras that swing about a subject."""
+
+import math
+
+import roma
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from mvh_models.geometry.camera import Camera, intrinsics, look_at
+
+OVERSHOOT = math.radians(15)
+
+
+def turntable(
+    points: Float[Tensor, "n 3"], sources: Camera, up: Float[Tensor, "3"], frames: int, size: int, full_turn: bool
+) -> list[Camera]:
+    """A looping path at the sources' distance and height that frames `points`.
+
+    It goes to and fro over the side that the sources see, or all the way round if they surround the subject.
+    """
+    sample = points[:: max(len(points) // 5000, 1)]
+    low, high = sample.quantile(points.new_tensor([0.002, 0.998]), dim=0)
+    centre = (low + high) / 2
+    offsets = sources.position - centre
+    rise = offsets @ up
+    level = offsets - rise[:, None] * up
+    first = normalize(level[0], dim=0)
+    azimuths = torch.atan2(level @ torch.linalg.cross(up, first), level @ first).sort().values
+    gaps = (azimuths.roll(-1) - azimuths) % math.tau
+    start, span = float(azimuths.roll(-1)[gaps.argmax()]), math.tau - float(gaps.max())
+    home = first * level.norm(dim=-1).mean() + up * rise.mean()
+
+    poses = []
+    for frame in range(frames):
+        phase = math.tau * frame / frames
+        swing = phase if full_turn or span > math.pi else (span / 2 + OVERSHOOT) * math.sin(phase)
+        poses.append(look_at(centre + roma.rotvec_to_rotmat(up * (start + span / 2 + swing)) @ home, centre, up))
+    reach = float((sample - centre).norm(dim=-1).quantile(0.998))
+    lens = intrinsics(0.44 * size * float(home.norm()) / reach, size / 2, size / 2).to(points.device)
+    return [Camera(lens, pose, size, size) for pose in poses]

@@ -1,0 +1,1 @@
+"""Procedural people, written in the MVHumanNet++ layout."""

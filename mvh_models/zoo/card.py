@@ -1,0 +1,42 @@
+"""Model cards, and the table of scores that cards and commands share."""
+
+from typing import Any
+
+from mvh_models.config import ModelSettings
+from mvh_models.zoo.registry import find_family
+
+PROCEDURAL_TERMS = (
+    "These weights saw only procedural people, built on MakeHuman's CC0 body, and no photograph. "
+    "Expect less of them on real captures, and fine-tune with `init=`."
+)
+CAPTURE_TERMS = (
+    "These weights were trained on captures and are bound by those captures' terms. "
+    "MVHumanNet allows non-commercial use only and forbids passing on derivatives."
+)
+
+
+def score_table(scores: dict[str, float | None]) -> str:
+    """Markdown, with a row per score and a column for the model and for each baseline."""
+    cells = {key.rpartition("/")[::2]: value for key, value in scores.items()}
+    columns, metrics = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
+
+    def text(value: float | None) -> str:
+        return "missing" if value is None else f"{value:.4f}" if abs(value) < 2 else f"{value:.2f}"
+
+    rows = [["score", *(column or "model" for column in columns)], ["-" * 11] * (len(columns) + 1)]
+    rows += [[metric, *(text(cells.get((column, metric))) for column in columns)] for metric in metrics]
+    return "\n".join("| " + " | ".join(cell.ljust(11) for cell in row) + " |" for row in rows)
+
+
+def model_card(settings: ModelSettings, training: dict[str, Any], scores: dict[str, float | None] | None) -> str:
+    sections = [
+        f"# {settings.name}",
+        find_family(settings.name).summary + " Load this folder with `mvh_models.load`, or pass it as `checkpoint=`.",
+        "## Training",
+        f"    {training['command']}",
+        f"Step {training['step']} of {training['steps']}, on {training['data']}.",
+        PROCEDURAL_TERMS if training["procedural_only"] else CAPTURE_TERMS,
+    ]
+    if scores:
+        sections += ["## Scores", "On the run's held-out set, beside its baselines.", score_table(scores)]
+    return "\n\n".join(sections) + "\n"

@@ -1,0 +1,53 @@
+"""Saving and loading a model folder: `config.json`, `model.safetensors` and a card."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mvh_models.config import ModelSettings
+from mvh_models.errors import UserError
+from mvh_models.family import Family
+from mvh_models.io.atomic import atomic, write_json, write_text
+from mvh_models.io.tensors import read_tensors, write_tensors
+from mvh_models.zoo.card import model_card
+from mvh_models.zoo.checkpoint import CARD, CONFIG, FORMAT_VERSION, WEIGHTS, Checkpoint, find_checkpoint
+from mvh_models.zoo.registry import build_family
+
+
+def save_model(
+    folder: Path,
+    settings: ModelSettings,
+    weights: Mapping[str, Tensor],
+    training: dict[str, Any],
+    scores: dict[str, float | None] | None = None,
+) -> None:
+    with atomic(folder / WEIGHTS) as path:
+        write_tensors(path, weights)
+    config = {"format_version": FORMAT_VERSION, "model": settings.model_dump(mode="json"), "training": training}
+    write_json(folder / CONFIG, config)
+    write_text(folder / CARD, model_card(settings, training, scores))
+
+
+def load_weights(family: Family, checkpoint: Checkpoint) -> None:
+    """Strictly: a missing, left-over or non-finite tensor is an error."""
+    path = checkpoint.folder / WEIGHTS
+    weights = read_tensors(path)
+    try:
+        family.load_state_dict(weights)
+    except RuntimeError as error:
+        raise UserError(f"{path} does not fit the model in its {CONFIG}: {str(error)[:400]}") from error
+    if broken := [key for key, tensor in weights.items() if not tensor.isfinite().all()]:
+        raise UserError(f"{path} has non-finite values in {broken[0]}. Restore it from a copy.")
+
+
+def load(checkpoint: str | Path | Checkpoint, device: torch.device | str = "cpu") -> Family:
+    """A trained model from a zoo name, a run or model folder, or a Hugging Face id, ready for inference."""
+    if not isinstance(checkpoint, Checkpoint):
+        checkpoint = find_checkpoint(checkpoint)
+    with torch.random.fork_rng(devices=[]):
+        family = build_family(checkpoint.settings)
+    load_weights(family, checkpoint)
+    return family.to(device).eval()
