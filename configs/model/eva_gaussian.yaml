@@ -60,3 +60,22 @@ paper:
   finetune:
     model: {depth_share: 0, joint_rate: 0.0001}
     train: {steps: 5000, validate_every: 1000}
+
+bundled:
+  model:
+    net:
+      context: [32, 64, 96, 128]
+      volume: [8, 16, 32, 64]
+    angles: [30, 90]
+    faults: 0.5
+    depth_share: 0.75
+    depth_rate: 0.006
+    joint_rate: 0.0015
+    weight_decay: 0.05
+  data:
+    people: {outfits: 4000, held_out: 128, rig: varied}
+  train: {steps: 8000, batch_size: 4, log_every: 50, validate_every: 1000, save_minutes: 3}
+  eval: {samples: 128, validation_samples: 32}
+  finetune:
+    model: {depth_share: 0, joint_rate: 0.0003}
+    train: {steps: 1000}

@@ -128,7 +128,9 @@ def find_body_file(name: str, models: str | Path) -> Path | None:
         raise UserError(f"body.models={models} is not a folder. Give the folder that holds the SMPL or SMPL-X files.")
     prefixes = ("smplx_neutral",) if name == "smplx" else ("smpl_neutral", "basicmodel_neutral")
     files = [path for depth in range(4) for path in sorted(folder.glob("*/" * depth + "*"))]
-    return next((p for p in files if p.name.lower().startswith(prefixes) and p.suffix.lower() in (".npz", ".pkl")), None)
+    return next(
+        (p for p in files if p.name.lower().startswith(prefixes) and p.suffix.lower() in (".npz", ".pkl")), None
+    )
 
 
 @cache

@@ -29,7 +29,9 @@ def _devices() -> Finding:
     from mvh_models.engine.machine import best_device, is_good_at_bf16, usable_cores
 
     gpus = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-    found = ", ".join([*(f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GiB)" for gpu in gpus), f"{usable_cores()} cores"])
+    found = ", ".join(
+        [*(f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GiB)" for gpu in gpus), f"{usable_cores()} cores"]
+    )
     found += f"; training uses {'bf16' if is_good_at_bf16(best_device()) else 'fp32'}"
     if not gpus and shutil.which("nvidia-smi"):
         return False, f"{found}. An NVIDIA driver is here but PyTorch sees no GPU: install a CUDA build to match it."
@@ -40,8 +42,8 @@ def _renderer() -> Finding:
     import torch
 
     from mvh_models.engine.machine import best_device
-    from mvh_models.geometry.camera import Camera, intrinsics
     from mvh_models.geometry.batch import to_device
+    from mvh_models.geometry.camera import Camera, intrinsics
     from mvh_models.geometry.gaussians import Gaussians
     from mvh_models.render.gaussians import prepare_renderer, render_gaussians
 
@@ -74,7 +76,10 @@ def _lpips() -> Finding:
 
     if isinstance(try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
         return True, f"{BACKBONE} is cached"
-    return False, f"not cached yet. It downloads on first use; for offline nodes: hf download {BACKBONE} model.safetensors"
+    return (
+        False,
+        f"not cached yet. It downloads on first use; for offline nodes: hf download {BACKBONE} model.safetensors",
+    )
 
 
 def _cache() -> Finding:

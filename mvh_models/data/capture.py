@@ -133,7 +133,9 @@ class Capture(ABC):
         if not np.isfinite(K).all() or min(K[0, 0], K[1, 1]) <= 0:
             raise DataError(f"The intrinsics of {camera} in {self.folder} have no positive, finite focal length.")
         pixels = self._undistort(camera, pixels, smooth=True)
-        mask, depth = (None if plane is None else self._undistort(camera, plane, smooth=False) for plane in (mask, depth))
+        mask, depth = (
+            None if plane is None else self._undistort(camera, plane, smooth=False) for plane in (mask, depth)
+        )
         if mask is not None and depth is not None:
             depth *= mask
         return View(

@@ -41,7 +41,7 @@ class Subject:
     """Where the masks of some views place the person."""
 
     centre: Float[Tensor, "3"]
-    outlines: list[Float[Tensor, "points 3"]]
+    outlines: list[Float[Tensor, "_points 3"]]
     """For each view, rays through the convex outline of its mask."""
 
 
@@ -84,7 +84,7 @@ def frame_person(
         rays = outline.numpy() @ pose[:3, :3].numpy().T
         slopes = rays[:, :2] / rays[:, 2:].clip(0.1)
         poses.append(pose)
-        middles.append((slopes.min(0) + slopes.max(0)) / 2)
+        middles.append(((slopes.min(0) + slopes.max(0)) / 2).tolist())
         distances.append(float((subject.centre - view.camera.position).norm()))
         footprint = max(footprint, distances[-1] * float((np.ptp(slopes, axis=0) / (width, height)).max()))
     focals = [distance * zoom / (footprint * MARGIN) for distance in distances]

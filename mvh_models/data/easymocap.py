@@ -84,7 +84,7 @@ class EasyMocap(Capture):
         height, width = picture.shape[:2]
         K = self._intrinsics(camera, width, height) - HALF_PIXEL
         positions = _undistortion(tuple(K.flat), tuple(distortion), (width, height))
-        return cv2.remap(picture, positions, None, cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        return cv2.remap(picture, positions, None, cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST)
 
     def _world_up(self) -> Float[Tensor, "3"]:
         """The mean of the pictures' up directions, or the world axis that it lies near."""

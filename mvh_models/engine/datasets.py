@@ -57,7 +57,9 @@ def record_splits(record: Path, splits: Splits, data: DataSettings) -> None:
     by_frames = splits.train[0].folder == splits.test[0].folder
 
     def entry(capture: Capture) -> dict[str, Any]:
-        return {"folder": capture.folder.relative_to(root).as_posix()} | ({"frames": capture.frames} if by_frames else {})
+        return {"folder": capture.folder.relative_to(root).as_posix()} | (
+            {"frames": capture.frames} if by_frames else {}
+        )
 
     write_json(record, {split: list(map(entry, getattr(splits, split))) for split in SPLITS})
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from mvh_models.config import EvalSettings
 from mvh_models.engine.runtime import Runtime
@@ -17,6 +16,7 @@ from mvh_models.family import Case, Evaluation
 from mvh_models.geometry.batch import to_device
 from mvh_models.io.atomic import atomic
 from mvh_models.io.images import write_image
+from mvh_models.io.progress import progress
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.render.sheet import one_above_another
 from mvh_models.zoo.card import score_table
@@ -86,9 +86,10 @@ def evaluate_cases(
     runtime: Runtime, cases: Sequence[Case], evaluate: Callable[[Any], Evaluation], pictures: Path | None = None
 ) -> Report:
     """Shards are not padded, so every case counts once. `pictures` receives each prediction under its case's name."""
-    rows, previews = [], []
+    rows: list[tuple[int, dict[str, Any]]] = []
+    previews: list[Tensor] = []
     shard = list(enumerate(cases))[runtime.rank :: runtime.ranks]
-    for index, case in tqdm(shard, "scoring", leave=False, disable=None if runtime.is_main else True):
+    for index, case in progress(shard, "scoring", leave=False, disable=not runtime.is_main):
         try:
             sample = case.load()
         except DataError as error:

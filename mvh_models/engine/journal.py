@@ -2,22 +2,20 @@
 
 import hashlib
 import importlib.util
-import sys
 import time
 
 import torch
 from accelerate.tracking import GeneralTracker, TensorBoardTracker, WandBTracker
 from torch import Tensor
-from tqdm import tqdm
 
 from mvh_models.config import LoopSettings
 from mvh_models.engine.run_folder import RunFolder
 from mvh_models.errors import UserError
 from mvh_models.io.atomic import atomic
 from mvh_models.io.images import to_pixels, write_image
+from mvh_models.io.progress import progress
 
 SHOWN_SKIPS = 5
-PLAIN_LOG_SECONDS = 30
 
 
 def check_trackers(settings: LoopSettings) -> None:
@@ -37,9 +35,7 @@ class Journal:
             self.trackers.append(WandBTracker(settings.wandb, id=run, resume="allow", dir=folder.path))
         for tracker in self.trackers:
             tracker.start()
-        # In a log file the bar is redrawn seldom, and still says how long is left.
-        interval = 0.5 if sys.stderr.isatty() else PLAIN_LOG_SECONDS
-        self.bar = tqdm(total=settings.steps, initial=step, unit="step", mininterval=interval, maxinterval=2 * interval, smoothing=0.05)
+        self.bar = progress(None, "training", total=settings.steps, initial=step, unit="step", smoothing=0.05)
         self.last = (step, time.monotonic())
 
     def log(self, step: int, stage: str, values: dict[str, float], device: torch.device) -> None:
@@ -65,7 +61,7 @@ class Journal:
         self.folder.append("skipped.jsonl", {"step": step, "reason": reason})
         self.skips += 1
         if self.skips <= SHOWN_SKIPS:
-            self.bar.write(f"Skipped a sample: {reason}", sys.stderr)
+            self.bar.write(f"Skipped a sample: {reason}")
 
     def close(self) -> None:
         self.bar.close()

@@ -95,7 +95,12 @@ class Trainer:
     def _after_step(self, optimizer: StageOptimizer, values: dict[str, Tensor], skipped: list[str]) -> bool:
         """Log, validate and save as due. Returns whether to stop. Ranks vote, so that all act at one step."""
         loop, now = self.settings.train, time.monotonic()
-        votes = [self.stop_request.signal, now > self.deadline, now > self.saved_at + 60 * loop.save_minutes, len(skipped)]
+        votes = [
+            self.stop_request.signal,
+            now > self.deadline,
+            now > self.saved_at + 60 * loop.save_minutes,
+            len(skipped),
+        ]
         tally = torch.tensor([votes], dtype=torch.int64, device=self.runtime.device)
         self.signal, late, overdue, any_skipped = self.runtime.accelerator.gather(tally).amax(0).tolist()
         stop, finished = bool(self.signal or late), self.step == loop.steps

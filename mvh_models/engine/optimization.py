@@ -57,7 +57,9 @@ class StageOptimizer:
                 values |= {prefix + key: value for key, value in self._run(phase, step, batches, drawn).items()}
         return values
 
-    def _run(self, phase: Phase, step: int, batches: list[tuple[int, Any]], drawn: Sequence[Drawn]) -> dict[str, Tensor]:
+    def _run(
+        self, phase: Phase, step: int, batches: list[tuple[int, Any]], drawn: Sequence[Drawn]
+    ) -> dict[str, Tensor]:
         accelerator, wrapper = self.runtime.accelerator, self.wrappers[phase.optimizer]
         optimizer = self.optimizers[phase.optimizer]
         optimizer.zero_grad()

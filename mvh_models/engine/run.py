@@ -73,7 +73,9 @@ class Run:
         data, record = self.settings.data, self.folder.path / "splits.json"
         splits = open_splits(data, record if resuming else None)
         if not splits.train:
-            raise UserError(f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/.")
+            raise UserError(
+                f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/."
+            )
         self.runtime.say(
             f"Training on {describe_data(data, len(splits.train))}; "
             f"{len(splits.validation)} for validation, {len(splits.test)} for testing."

@@ -74,3 +74,5 @@ def start_runtime(precision: str, threads: int | None = None) -> Iterator[Runtim
         accelerator.wait_for_everyone()
     finally:
         accelerator.state.destroy_process_group()
+        # Accelerate's state is global, and would refuse another precision for the next job in this process.
+        accelerator.state._reset_state(reset_partial_state=True)

@@ -79,4 +79,4 @@ def load_state(folder: Path) -> State | None:
     except (OSError, ValueError, KeyError, UserError) as error:
         raise UserError(f"{newest} is damaged: {error} Move it away to resume from the one before.") from error
     check_format(newest / "state.json", version, FORMAT_VERSION)
-    return State(**position, **parts)
+    return State(**(position | parts))

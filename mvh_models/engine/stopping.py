@@ -31,7 +31,7 @@ def deferred_signals() -> Iterator[StopRequest]:
 
 
 def stop_with_launcher() -> None:
-    """`accelerate launch` passes no signal on when it is killed, and its orphan would keep the run folder locked."""
+    """A launcher that is killed outright passes no signal on, and its orphan would keep the run folder locked."""
     if "ACCELERATE_MIXED_PRECISION" not in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
         return
     launcher = os.getppid()
@@ -39,6 +39,7 @@ def stop_with_launcher() -> None:
     def watch() -> None:
         while os.getppid() == launcher:
             time.sleep(0.2)
+        os.dup2(1, 2)  # Standard error was a pipe to the launcher.
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -48,7 +48,9 @@ class Pixels:
         width, index = self.width // shrink, self.index
         if shrink > 1:
             index = index // self.width // shrink * width + index % self.width // shrink
-        return (index + torch.arange(len(index), device=index.device)[:, None] * (self.height // shrink * width)).flatten()
+        return (
+            index + torch.arange(len(index), device=index.device)[:, None] * (self.height // shrink * width)
+        ).flatten()
 
     def gather(self, maps: Float[Tensor, "views c h w"]) -> Float[Tensor, "views n c"]:
         """The values at these pixels. A smaller map is read at the pixels that contain them."""

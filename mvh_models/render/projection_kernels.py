@@ -4,6 +4,9 @@
 row of x, y, the inverse covariance's a, b and c, and camera z.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -16,7 +19,9 @@ CHUNK = 1024
 """Gaussians per task. The work is in serial functions, as Numba's parallel pass rejects nested tuples."""
 
 inline = numba.njit(inline="always", error_model="numpy")
-kernel = numba.njit(cache=True, nogil=True, parallel=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+kernel: Callable[[Any], Any] = numba.njit(
+    cache=True, nogil=True, parallel=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"}
+)
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
 small = numba.njit(cache=True, error_model="numpy")
@@ -49,7 +54,7 @@ def _apply_transposed(m: Matrix, v: Vector) -> Vector:
 
 @inline
 def _vector(array: np.ndarray, i: int, j: int) -> Vector:
-    return np.float64(array[i, j, 0]), np.float64(array[i, j, 1]), np.float64(array[i, j, 2])  # type: ignore[return-value]
+    return np.float64(array[i, j, 0]), np.float64(array[i, j, 1]), np.float64(array[i, j, 2])
 
 
 @small
@@ -103,7 +108,11 @@ def _project_chunk(inputs: tuple, splats: np.ndarray, boxes: np.ndarray, first: 
         if not (0 < determinant < np.inf and np.isfinite(px + py)):
             continue
         splats[scene, i, 0], splats[scene, i, 1], splats[scene, i, 5] = px, py, z
-        splats[scene, i, 2], splats[scene, i, 3], splats[scene, i, 4] = c / determinant, -b / determinant, a / determinant
+        splats[scene, i, 2], splats[scene, i, 3], splats[scene, i, 4] = (
+            c / determinant,
+            -b / determinant,
+            a / determinant,
+        )
         reach = 2 * np.log(opacities[scene, i] / MIN_ALPHA)
         rx, ry = np.sqrt(reach * a), np.sqrt(reach * c)
         boxes[scene, i, 0] = min(max(np.ceil(px - rx - 0.5), 0), width)
@@ -117,8 +126,8 @@ def project(inputs: tuple) -> tuple[np.ndarray, np.ndarray]:
     """Splats, and their boxes as left, right, top and bottom; a culled Gaussian has an empty box."""
     scenes, count = inputs[0].shape[:2]
     splats, boxes = np.zeros((scenes, count, 6), np.float32), np.zeros((scenes, count, 4), np.int32)
-    for chunk in numba.prange(-(-scenes * count // CHUNK)):
-        _project_chunk(inputs, splats, boxes, np.int64(chunk) * CHUNK)
+    for chunk in numba.prange((scenes * count + CHUNK - 1) // CHUNK):
+        _project_chunk(inputs, splats, boxes, chunk * CHUNK)
     return splats, boxes
 
 
@@ -180,6 +189,6 @@ def project_backward(inputs: tuple, splats: np.ndarray, d_splats: np.ndarray) ->
     """For each Gaussian, the gradients of its mean (3), rotation (4) and scales (3)."""
     scenes, count = splats.shape[:2]
     gradients = np.zeros((scenes, count, 10), np.float32)
-    for chunk in numba.prange(-(-scenes * count // CHUNK)):
-        _backward_chunk(inputs, splats, d_splats, gradients, np.int64(chunk) * CHUNK)
+    for chunk in numba.prange((scenes * count + CHUNK - 1) // CHUNK):
+        _backward_chunk(inputs, splats, d_splats, gradients, chunk * CHUNK)
     return gradients

@@ -20,7 +20,9 @@ def depth_colours(depth: Float[Tensor, "h w"], middle: float, reach: float = 0.5
 
 def side_by_side(pictures: Sequence[Float[Tensor, "3 _h _w"]], height: int) -> Float[Tensor, "3 height width"]:
     sizes = [(height, max(round(picture.shape[2] * height / picture.shape[1]), 1)) for picture in pictures]
-    scaled = [interpolate(p[None], size, mode="bilinear", antialias=True)[0] for p, size in zip(pictures, sizes, strict=True)]
+    scaled = [
+        interpolate(p[None], size, mode="bilinear", antialias=True)[0] for p, size in zip(pictures, sizes, strict=True)
+    ]
     return torch.cat(scaled, -1)
 
 

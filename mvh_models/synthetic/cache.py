@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
-from tqdm import tqdm
 
 from mvh_models.config import PeopleSettings
 from mvh_models.io.atomic import remove_partials
+from mvh_models.io.progress import progress
 from mvh_models.paths import cache_folder
 from mvh_models.synthetic.writer import write_outfit
 
@@ -66,7 +66,7 @@ def make_outfits(folders: Collection[Path], settings: PeopleSettings, cores: int
         workers = min(cores, 2 * len(missing) // FEW, 32)
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
         try:
-            for _ in tqdm(pool.map(write, missing), "people", len(missing), unit="outfit", disable=None):
+            for _ in progress(pool.map(write, missing), "people", total=len(missing), unit="outfit"):
                 pass
         finally:
             pool.shutdown(cancel_futures=True)

@@ -24,7 +24,9 @@ def _unshadowed(mesh: Mesh, normals: Tensor, direction: Float[Tensor, "3"]) -> F
     return (1 - (depth - nearest[row, column] - 0.015) / 0.05).clamp(0, 1)
 
 
-def illuminate(mesh: Mesh, normals: Float[Tensor, "vertices 3"], rng: np.random.Generator) -> Float[Tensor, "vertices 3"]:
+def illuminate(
+    mesh: Mesh, normals: Float[Tensor, "vertices 3"], rng: np.random.Generator
+) -> Float[Tensor, "vertices 3"]:
     """The factor by which each vertex's albedo is seen."""
     ambient = rng.uniform(0.15, 0.55)
     light = (ambient * (1 + 0.4 * normals @ UP))[:, None].repeat(1, 3)

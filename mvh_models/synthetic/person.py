@@ -39,7 +39,7 @@ class Person:
         for index, garment in enumerate(self.garments, 3):
             layer = torch.where(garment.inside(points) > 0, index, layer)
         layer = torch.where(helper > 0.5, 1, torch.where(helper < -0.5, 2, layer))
-        colours = torch.empty_like(points)
+        colours = torch.zeros_like(points)
         for index, paint in enumerate([self._skin, self.skirt, self.hair, *(g.fabric for g in self.garments)]):
             if paint is not None:
                 chosen = (layer == index).nonzero()[:, 0]

@@ -64,4 +64,6 @@ def template() -> Template:
     draped_points = torch.from_numpy(draped).float()
     normals = Mesh(draped_points, torch.cat([body.faces, skirt, hair])).vertex_normals()
     drape = draped_points - body.template
-    return Template(body.template, normals, drape, body.faces, skirt, hair, *(torch.isin(index, f) for f in (skirt, hair)))
+    return Template(
+        body.template, normals, drape, body.faces, skirt, hair, *(torch.isin(index, f) for f in (skirt, hair))
+    )

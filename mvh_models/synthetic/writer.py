@@ -38,7 +38,7 @@ def _write_shot(shot: Shot, main: Path, depths: Path, normals: Path, camera: str
     mask = (shot.depth.numpy() > 0).astype(np.uint8) * 255
     Image.fromarray(mask).save(_new_file(main, "masks", camera, f"{stem}.png"), compress_level=1)
     write_depth(_new_file(depths, "depths", camera, f"{stem}.exr"), shot.depth.numpy())
-    encoded = (shot.normals.numpy() * np.float32([127.5, -127.5, -127.5]) + 127.5).astype(np.uint8)  # y up, z to us.
+    encoded = (shot.normals.numpy() * np.array([127.5, -127.5, -127.5], "f") + 127.5).astype(np.uint8)  # y up, z to us.
     Image.fromarray(encoded).save(_new_file(normals, "normal", camera, f"{stem}.jpg"), quality=95, subsampling=0)
 
 
@@ -59,6 +59,8 @@ def write_outfit(folder: Path, settings: PeopleSettings) -> None:
         for frame in range(settings.frames):
             stem = f"{FRAME_STEP * (frame + 1):04d}"
             scene = sample_scene(person, np.random.default_rng([number, 2, frame]))
-            np.savez(_new_file(main, "smplx_params_new", f"{stem}.npz"), allow_pickle=False, **_body_arrays(scene.params))
+            np.savez(
+                _new_file(main, "smplx_params_new", f"{stem}.npz"), allow_pickle=False, **_body_arrays(scene.params)
+            )
             for name, camera in cameras.items():
                 _write_shot(scene.shoot(camera), main, depths, normals, name, stem)

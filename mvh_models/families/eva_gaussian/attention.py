@@ -64,7 +64,9 @@ class EpipolarAttention(nn.Module):
         pooled = self._pool(silu(cells) * rays.valid[..., None, None], context, blocks)
         return (4 * self.logit(silu(cells + pooled))[..., 0] + self.prior(own)).float()
 
-    def _pool(self, cells: Float[Tensor, "views n d c"], context: Tensor, blocks: Pixels) -> Float[Tensor, "views n d c"]:
+    def _pool(
+        self, cells: Float[Tensor, "views n d c"], context: Tensor, blocks: Pixels
+    ) -> Float[Tensor, "views n d c"]:
         """Cubes of 2x2x2 cells go through the U-Net, so the full-size volume is never laid out densely."""
         cubes = self.down(rearrange(cells, "v (n four) (d two) c -> v n d (four two c)", four=4, two=2))
         volume = rearrange(blocks.scatter(cubes.flatten(2)), "v (d c) h w -> v c h w d", d=cubes.shape[2])

@@ -55,8 +55,8 @@ def consistency_terms(estimate: DepthEstimate, batch: TrainingSample, chosen: Te
     """`chosen` marks the flattened views that are to learn this way."""
     own, witnesses = flatten_views(batch.sources.crops), _witnesses(batch)
     # The whole ray is judged, since gradients at the estimate alone reach only a pixel or two.
-    wide = (estimate.log_attention.exp() * _mismatch(own, witnesses, estimate.rays, estimate.tried)).sum(-1)
     attention = estimate.log_attention.exp()
+    wide = (attention * _mismatch(own, witnesses, estimate.rays, estimate.tried)).sum(-1)
     spread = (attention * (estimate.tried - (attention * estimate.tried).sum(-1, keepdim=True)).abs()).sum(-1)
 
     person = own.mask >= 0.5

@@ -21,8 +21,10 @@ class TrainingViews:
     def __init__(self, captures: Sequence[Capture], settings: EvaSettings) -> None:
         self.captures, self.settings = captures, settings
         self.without_depth = sum(capture.depth_folder is None for capture in captures)
-        note = f"{self.without_depth} of {len(captures)} outfits have no depth maps: they train from images and masks alone."
-        self.notes = [note] if self.without_depth else []
+        note = (
+            f"No depth maps for {self.without_depth} of {len(captures)} outfits: training from images and masks alone."
+        )
+        self.notes: Sequence[str] = [note] if self.without_depth else []
 
     def __len__(self) -> int:
         return len(self.captures)
@@ -31,7 +33,7 @@ class TrainingViews:
         capture, settings = self.captures[index], self.settings
         if not capture.frames:
             raise DataError(f"{capture.folder} has no pictures.")
-        frame = capture.frames[rng.integers(len(capture.frames))]
+        frame = capture.frames[int(rng.integers(len(capture.frames)))]
         choice = choose_views(capture, frame, settings.views, settings.angles, rng)
         views = [capture.view(frame, camera) for camera in choice.sources]
         faulty = rng.random() < settings.faults

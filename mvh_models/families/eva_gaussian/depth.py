@@ -118,11 +118,12 @@ class DepthNet(nn.Module):
         rays = blocks.split(quarter_mask[:, 0] > 0)
         offsets = torch.linspace(-self.net.reach, self.net.reach, self.net.samples, device=mask.device)
         tried = (middle[:, None, None] + offsets).clamp_min(0.05)
-        logits = sum(
-            partner.weight[:, None, None] * self.attention(context, quarter_mask, camera, partner.index, geometry, blocks, rays, tried)
+        logits = [
+            partner.weight[:, None, None]
+            * self.attention(context, quarter_mask, camera, partner.index, geometry, blocks, rays, tried)
             for partner, geometry in zip(partners, geometries, strict=True)
-        )
-        log_attention = torch.as_tensor(logits).log_softmax(-1)
+        ]
+        log_attention = torch.stack(logits).sum(0).log_softmax(-1)
         attention = log_attention.exp()
         coarse = (attention * tried).sum(-1)
 

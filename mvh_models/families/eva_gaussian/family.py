@@ -87,7 +87,7 @@ class EvaGaussian(Family):
         ]
 
     def depth_loss(self, batch: TrainingSample, step: int) -> Losses:
-        return self._geometry_losses(self.depth(batch.sources), batch)
+        return Losses(self._geometry_terms(self.depth(batch.sources), batch))
 
     def joint_loss(self, batch: TrainingSample, step: int) -> Losses:
         assert batch.others is not None
@@ -95,25 +95,20 @@ class EvaGaussian(Family):
         gaussians, estimate = self(batch.sources)
         rendering = render_gaussians(gaussians, target.camera)
         refined = self.refiner(rendering)
-        geometry = self._geometry_losses(estimate, batch)
-        terms = {
+        terms = self._geometry_terms(estimate, batch) | {
             "splatted": PICTURE_WEIGHT * picture_loss(rendering.image[:, :3], target.image),
             "refined": PICTURE_WEIGHT * picture_loss(refined, target.image),
             "alpha": (rendering.alpha - target.mask).square().mean(),  # Black cloth is not told from nothing otherwise.
-            "translucency": 0.02 * translucency(gaussians),
+            "translucency": 0.3 * translucency(gaussians),
         }
-        return Losses(geometry.terms | terms, geometry.logged | {"psnr": psnr(refined.detach(), target.image).mean()})
+        return Losses(terms, {"psnr": psnr(refined.detach(), target.image).mean()})
 
-    def _geometry_losses(self, estimate: DepthEstimate, batch: TrainingSample) -> Losses:
+    def _geometry_terms(self, estimate: DepthEstimate, batch: TrainingSample) -> dict[str, Tensor]:
         crops = flatten_views(batch.sources.crops)
         without_depth = crops.depth.flatten(1).amax(1) <= 0
-        terms, logged, missing = {}, {}, int(without_depth.sum())
-        if missing < len(without_depth):
-            terms = depth_terms(estimate, crops)
-            logged = {"depth_mm": 1000 * depth_error(estimate.depth.detach(), crops).mean()}
-        if missing:
-            terms |= consistency_terms(estimate, batch, without_depth)
-        return Losses(terms, logged)
+        missing = int(without_depth.sum())
+        terms = depth_terms(estimate, crops) if missing < len(without_depth) else {}
+        return terms | (consistency_terms(estimate, batch, without_depth) if missing else {})
 
     # Evaluation
 

@@ -46,6 +46,6 @@ def picture_loss(picture: Float[Tensor, "n 3 h w"], truth: Float[Tensor, "n 3 h 
 
 
 def translucency(gaussians: Gaussians) -> Tensor:
-    """Least at opacity 0 and 1, and finite everywhere."""
+    """A source pixel shows a solid surface. Unopposed, the picture losses fade every outline to hide their blur."""
     opacities = gaussians.opacities
-    return masked_mean(opacities * (1 - opacities), opacities > 0).mean()
+    return masked_mean((1 - opacities).square(), opacities > 0).mean()

@@ -64,11 +64,11 @@ class EvaSettings(ModelSettings):
     """Share of the steps that train the depth network alone."""
     optimizer: Literal["adamw", "muon"] = "muon"
     """Muon learns more in a short run; AdamW is the published choice."""
-    depth_rate: Positive = 4e-3
+    depth_rate: Positive = 8e-3
     """Peak learning rate of the depth stage."""
     joint_rate: Positive = 2e-3
     """Peak learning rate of the joint stage."""
-    weight_decay: NonNegative = 0.01
+    weight_decay: NonNegative = 0.05
     """Decoupled weight decay."""
 
     @model_validator(mode="after")

@@ -1,0 +1,122 @@
+"""What every family must do, at its `test` preset."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same_weights, finish, launch, log_of, settings_of
+
+import mvh_models
+from mvh_models.engine.datasets import open_splits
+from mvh_models.engine.optimization import StageOptimizer
+from mvh_models.geometry.batch import stack
+from mvh_models.metrics.scorer import ImageScorer
+from mvh_models.zoo.folder import save_model
+from mvh_models.zoo.registry import FAMILIES, build_family
+
+pytestmark = pytest.mark.parametrize("name", FAMILIES)
+
+
+def family_and_batches(name, **changes):
+    settings = settings_of(name, **changes)
+    torch.manual_seed(0)
+    family = build_family(settings.model)
+    dataset = family.training_set(open_splits(settings.data).train)
+    batches = [
+        (stage, stack([dataset.draw(index, np.random.default_rng(index), stage.name)[1] for index in range(2)]))
+        for stage in family.stages(100)
+    ]
+    return family, batches
+
+
+@pytest.mark.parametrize("depth", [None, "none"])
+def test_the_loss_falls_and_reaches_every_parameter(name, depth):
+    _, batches = family_and_batches(name, **{"data.depth": depth})
+    for stage, batch in batches:
+        optimizers = stage.optimizers()
+        for phase in stage.phases:
+            optimizer, losses = optimizers[phase.optimizer], []
+            for step in range(20):
+                optimizer.zero_grad()
+                losses.append(sum(phase.loss(batch, step).terms.values()))
+                losses[-1].backward()
+                assert all(p.grad is not None for group in optimizer.param_groups for p in group["params"])
+                optimizer.step()
+            assert losses[-1] < 0.97 * losses[0]
+
+
+@pytest.mark.parametrize("depth", [None, "none"])
+def test_no_tensor_lands_on_the_default_device(name, depth):
+    _, batches = family_and_batches(name, **{"data.depth": depth})
+    for stage, batch in batches:
+        for phase in stage.phases:
+            expected = phase.loss(batch, 0).terms
+            with torch.device("meta"):
+                terms = phase.loss(batch, 0).terms
+                sum(terms.values()).backward()
+            torch.testing.assert_close(terms, expected)
+
+
+def test_bf16_stays_near_fp32(name):
+    for stage, batch in family_and_batches(name)[1]:
+        expected = stage.phases[0].loss(batch, 0).terms
+        with torch.autocast("cpu", torch.bfloat16):
+            torch.testing.assert_close(stage.phases[0].loss(batch, 0).terms, expected, rtol=0.03, atol=1e-3)
+
+
+def test_saving_and_loading_keep_predictions(name, tmp_path):
+    family, settings = family_and_batches(name)[0].eval(), settings_of(name)
+    training = {"command": "", "step": 0, "steps": 0, "data": "", "procedural_only": True}
+    save_model(tmp_path, settings.model, family.state_dict(), training)
+    sample = family.cases(open_splits(settings.data).test, settings.eval, 1)[0].load()
+    with torch.no_grad():
+        before, after = (m.evaluate(sample, ImageScorer(lpips=False)) for m in (family, mvh_models.load(tmp_path)))
+    assert before.scores == after.scores
+
+
+@pytest.mark.parametrize("crash_at", [2, 5, 7])
+def test_resuming_is_exact(name, crash_at, mvh, monkeypatch):
+    command = ["train", f"model={name}", "preset=test", "train.save_every=2"]
+    mvh(*command, "out=whole")
+    real_step, calls = StageOptimizer.step, count(1)
+
+    def crash_once(*arguments):
+        if next(calls) == crash_at + 1:
+            raise KeyboardInterrupt
+        return real_step(*arguments)
+
+    monkeypatch.setattr(StageOptimizer, "step", crash_once)
+    mvh(*command, "out=broken", status=130)
+    assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command, "out=broken", "train.workers=2")
+    assert_same_weights("whole", "broken")
+    whole, broken = ([(row["step"], row["loss"]) for row in log_of(run)] for run in ("whole", "broken"))
+    assert whole == broken
+
+
+def test_two_ranks_match_one(name, mvh, tmp_path):
+    """Three samples are shared unevenly, and the run changes its number of ranks after the first step."""
+    command = [f"model={name}", "preset=test", "train.batch_size=3"]
+    mvh("train", *command, "out=one")
+    mvh("train", *command, "out=two", "train.max_hours=1e-9")
+    printed = finish(launch("train.py", *command, f"out={tmp_path / 'two'}", "train.micro_batch=1", ranks=2))
+    assert "2 x CPU" in printed
+    assert_same_weights("one", "two", atol=5e-5)
+    for one, two in zip(log_of("one"), log_of("two"), strict=True):
+        ignored = {"seconds_per_step": 0, "stage": 0}
+        assert two | ignored == pytest.approx(one | ignored, rel=1e-3, abs=1e-5)
+
+
+def test_the_bundled_checkpoint_infers_with_no_other_setting(name, mvh, tmp_path):
+    written = [line for line in mvh("infer", f"model={name}").splitlines() if line.startswith("outputs")]
+    assert written
+    assert all((tmp_path / line).stat().st_size for line in written)
+
+
+def test_every_preset_builds_and_paper_fits_up_to_eight_ranks(name):
+    for preset in FAMILIES[name].presets():
+        settings = settings_of(name, preset)
+        with torch.device("meta"):
+            stages = build_family(settings.model).stages(settings.train.steps)
+        assert sum(stage.steps for stage in stages) == settings.train.steps
+    assert settings_of(name, "paper").train.batch_size % 8 == 0
