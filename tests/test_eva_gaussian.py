@@ -140,6 +140,10 @@ def test_inference_writes_its_files_in_the_captures_world_and_keeps_earlier_ones
     rows = PlyData.read("result/gaussians.ply")["vertex"]
     np.testing.assert_allclose(1 / (1 + np.exp(-rows["opacity"])), own.opacities, atol=1e-4)
     np.testing.assert_allclose(0.5 + 0.2820948 * rows["f_dc_0"], own.colours[:, 0], atol=1e-4)
+    for damaged in (first[:-4], b"ply\nformat ascii 1.0\nend_header\n", b""):
+        Path("damaged.ply").write_bytes(damaged)
+        with pytest.raises(mvh_models.UserError, match=r"damaged\.ply"):
+            mvh_models.read_gaussians("damaged.ply")
 
 
 @pytest.mark.parametrize(
