@@ -72,15 +72,20 @@ class PeopleSettings(Settings):
     """ring: the 16 views of MVHumanNet++; varied: a random rig per outfit; far: outside varied's ranges."""
 
 
-class DataSettings(Settings):
+class SourceSettings(Settings):
     root: Folder | None = None
-    """One capture or a folder of them; without it, procedural people."""
-    outfits: Count | None = None
-    """Train on this many outfits; smaller sets nest inside larger ones."""
+    """One capture or a folder of them. Training and evaluation use procedural people without it."""
     depth: Annotated[Literal["none"] | Folder | None, Field(union_mode="left_to_right")] = None
     """The absdepth folder of MVHumanNet++, if it is not beside main_data; none ignores depth maps."""
     up: Axis | None = None
     """The world's up axis, where the layout and the cameras do not settle it."""
+    persons: Folder | None = None
+    """A CSV file of outfit and person, to keep each person's outfits in one split."""
+
+
+class DataSettings(SourceSettings):
+    outfits: Count | None = None
+    """Train on this many outfits; smaller sets nest inside larger ones."""
     people: PeopleSettings = PeopleSettings()
 
 

@@ -75,6 +75,9 @@ class Evaluation:
 class Family(nn.Module, ABC):
     """Built from its settings alone, offline. Whatever must survive a resume is a parameter or a buffer."""
 
+    paper_needs: tuple[str, ...] = ()
+    """The parts of MVHumanNet++ outside its main tree that the published recipe uses."""
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.settings = settings

@@ -12,11 +12,12 @@ import torch
 import toy_gan
 import yaml
 from filelock import FileLock
-from helpers import TEST_RUN, assert_same_weights, finish, launch, log_of, weights
+from helpers import TEST_RUN, assert_same_weights, finish, launch, log_of, weights, write_easymocap
 from safetensors.torch import load_file
 
 from mvh_models.engine import recipe, run_folder
 from mvh_models.families.eva_gaussian.family import EvaGaussian
+from mvh_models.io.images import read_depth, write_depth
 
 LONGER = [*TEST_RUN[1:], "train.steps=60", "train.validate_every=30", "train.threads=1", "model.optimizer=muon"]
 
@@ -195,5 +196,48 @@ def test_bad_frames_are_skipped_and_listed_until_there_are_too_many(mvh, rig):
         path.write_bytes(b"not a picture")
     assert "unusable samples were replaced" in mvh(*TEST_RUN, f"data.root={rig}", "out=run")
     assert all("Cannot read the picture" in row["reason"] for row in log_of("run", "skipped.jsonl"))
-    shutil.rmtree(rig / "mask")
+    for path in list(rig.glob("mask/*/00000[23].png")):
+        path.unlink()
     assert "in a row" in mvh(*TEST_RUN, f"data.root={rig}", "out=hopeless", status=2)
+
+
+def test_nothing_of_the_users_is_overwritten(mvh, finished_run, tmp_path):
+    shutil.copytree(finished_run, "run", ignore=shutil.ignore_patterns("state"))
+    assert "would overwrite it" in mvh(*TEST_RUN, "out=run", status=2)
+    assert_same_weights(finished_run, "run")
+    assert len(log_of("run")) == 8
+    (tmp_path / "config.yaml").write_text("mine: true")
+    assert "not a run folder" in mvh(*TEST_RUN, "out=.", status=2)
+    assert (tmp_path / "config.yaml").read_text() == "mine: true"
+
+
+@pytest.fixture
+def dataset(people, tmp_path):
+    """A copy of the `test` preset's people, as a dataset of the user's."""
+    return shutil.copytree(people.train[0].folder.parents[2], tmp_path / "dataset")
+
+
+@pytest.mark.parametrize("lost", ["cameras/cam_03/camera.npz", "images/*/*", "masks/*/*"])
+def test_a_broken_test_outfit_is_left_out_for_every_method(mvh, dataset, lost):
+    for path in list((dataset / "main_data/test/700000").glob(lost)):
+        path.unlink()
+    assert "Turntable" in mvh(*TEST_RUN, f"data.root={dataset}", "out=run")
+    mvh("evaluate", "checkpoint=run", "save_images=true", "out=ours")
+    assert "1 unusable samples" in mvh("evaluate", "checkpoint=run", "predictions=ours/images")
+    seen = f"data.root={dataset}/main_data/train/100000"
+    assert "not held out" in mvh("evaluate", "checkpoint=run", seen)
+
+
+def test_depth_in_other_units_stops_the_run_before_it_starts(mvh, dataset):
+    for path in dataset.glob("absdepth/*/depths/*/*.exr"):
+        write_depth(path, 1000 * read_depth(path))
+    assert "camera z in metres" in mvh(*TEST_RUN, f"data.root={dataset}", "out=run", status=2)
+    for path in list(dataset.glob("absdepth/*/depths/*/*.exr")):
+        path.unlink()
+    assert "data.depth=none" in mvh(*TEST_RUN[:2], "preset=paper", f"data.root={dataset}", "out=run", status=2)
+    assert "from images and masks alone" in mvh(*TEST_RUN, f"data.root={dataset}", "out=run")
+
+
+def test_two_cameras_train_and_their_scores_are_not_called_novel(mvh, people, tmp_path):
+    pair = write_easymocap(tmp_path / "pair", people.train[0], ("cam_00", "cam_02"))
+    assert "the target is one of the sources" in mvh(*TEST_RUN, f"data.root={pair}", "out=run")

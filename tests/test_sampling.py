@@ -21,7 +21,10 @@ UP = torch.tensor([0.0, 0, 1])
 
 
 def outfits(count, split=None, first=0):
-    return [SimpleNamespace(name=str(first + i), split=split, frames=list("abcdefghij")) for i in range(count)]
+    return [
+        SimpleNamespace(name=str(first + i), person=first + i, split=split, frames=list("abcdefghij"))
+        for i in range(count)
+    ]
 
 
 def names(captures):

@@ -58,7 +58,7 @@ paper:
   train: {steps: 200000, batch_size: 8, micro_batch: 1, log_every: 100, validate_every: 5000}
   eval: {samples: 1000, validation_samples: 64}
   finetune:
-    model: {depth_share: 0, joint_rate: 0.0001}
+    model: {depth_share: 0, joint_rate: 0.0001, angles: [30, 90]}
     train: {steps: 5000, validate_every: 1000}
 
 bundled:

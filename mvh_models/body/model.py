@@ -1,14 +1,14 @@
 """Posing a parametric body through `smplx`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from jaxtyping import Float
-from smplx.lbs import lbs
+from smplx.lbs import batch_rodrigues, lbs
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -38,6 +38,9 @@ class BodyParams:
     right_hand_pose: Float[Tensor, "frames hand"] | None = None
     jaw_pose: Float[Tensor, "frames 3"] | None = None
     expression: Float[Tensor, "frames expressions"] | None = None
+    anchor: Literal["smplx", "origin", "pelvis"] = "smplx"
+    """What `transl` is: `smplx`'s shift after turning about the pelvis, EasyMocap's after turning about the origin, or
+    the pelvis's position. Converting takes the body's shape, so `Body.standardised` does it."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,24 @@ class Body(nn.Module):
                 self.register_buffer(key, torch.from_numpy(np.array(value, dtype, order="C")), persistent=False)
 
     @full_precision
-    def forward(self, params: BodyParams, offsets: Float[Tensor, "vertices 3"] | None = None) -> PosedBody:
-        """Pose the body. `offsets` move rest-pose vertices, as clothes do, and leave the joints in place."""
+    def standardised(self, params: BodyParams) -> BodyParams:
+        """The same pose with `transl` as `smplx` takes it."""
         if params.model != self.name:
             raise UserError(f"These parameters belong to the {params.model} body and cannot pose the {self.name} body.")
         if params.betas.shape[1] > self.shape_basis.shape[-1]:
             raise UserError(f"The {self.name} file has {self.shape_basis.shape[-1]} shapes, fewer than `betas`.")
+        if params.anchor == "smplx":
+            return params
+        shapes = torch.einsum("v,vcb->bc", self.joint_regressor[0], self.shape_basis[..., : params.betas.shape[1]])
+        pelvis = self.joint_regressor[0] @ self.template + params.betas @ shapes
+        turned = (batch_rodrigues(params.global_orient) @ pelvis[..., None])[..., 0]
+        shift = turned - pelvis if params.anchor == "origin" else -pelvis
+        return replace(params, transl=params.transl + shift, anchor="smplx")
+
+    @full_precision
+    def forward(self, params: BodyParams, offsets: Float[Tensor, "vertices 3"] | None = None) -> PosedBody:
+        """Pose the body. `offsets` move rest-pose vertices, as clothes do, and leave the joints in place."""
+        params = self.standardised(params)
         coefficients, basis = params.betas, self.shape_basis[..., : params.betas.shape[1]]
         if params.expression is not None:
             count = min(params.expression.shape[1], self.expression_basis.shape[-1])

@@ -9,6 +9,7 @@ COMMANDS = {
     "train": "Train, fine-tune or resume a model",
     "infer": "Run a model on your input",
     "evaluate": "Score a model, or another method's pictures, on held-out outfits",
+    "check": "Find faults in a capture or a dataset; exits with status 1 if there are any",
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }
 HELP_FLAGS = ("--help", "-h")

@@ -56,7 +56,7 @@ def run(typed: dict[str, str]) -> int:
 
 def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record: Path | None, out: Path) -> int:
     from mvh_models.data.views import held_out_views
-    from mvh_models.engine.datasets import describe_data, open_splits
+    from mvh_models.engine.datasets import describe_data, open_splits, trained_on
     from mvh_models.engine.evaluation import evaluate_cases, require_samples, summary
     from mvh_models.engine.predictions import Prediction, prediction_cases
     from mvh_models.engine.runtime import start_runtime
@@ -68,12 +68,18 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
     protocol = settings.eval
     with start_runtime("fp32") as runtime:
         test = open_splits(settings.data, record, wanted=["test"]).test
+        if checkpoint and record is None and (seen := trained_on(checkpoint.folder.parent / "splits.json", test)):
+            runtime.say(
+                f"Warning: this run trained on {len(seen)} of these outfits ({seen[0]}), so they are not held out."
+            )
         scorer = ImageScorer(protocol.lpips, runtime.device)
         pictures = out / "images" if settings.save_images else None
         if settings.predictions is not None:
             choices = held_out_views(test, protocol, protocol.samples)
             if runtime.is_main:
-                write_json(out / "views.json", [{"file": f"{c.name}.png", **c.details()} for c in choices])
+                write_json(
+                    out / "views.json", [{"file": f"{c.name}.png", **c.details()} for c in choices if not c.problem]
+                )
             cases = prediction_cases(choices, Path(settings.predictions), out / "views.json")
             report = evaluate_cases(runtime, cases, partial(Prediction.evaluate, scorer=scorer))
         else:

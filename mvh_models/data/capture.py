@@ -1,12 +1,15 @@
 """One outfit filmed from several cameras, whatever its layout on disk."""
 
+import errno
 import os
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -15,9 +18,25 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from mvh_models.body.model import BodyParams
+from mvh_models.config import Axis
+from mvh_models.data.calibration import axis_vector, undistorted
 from mvh_models.errors import DataError, UserError
 from mvh_models.geometry.camera import Camera
-from mvh_models.io.images import IMAGE_SUFFIXES, read_depth, read_image, read_mask, to_tensor
+from mvh_models.io.images import IMAGE_SUFFIXES, read_image, read_mask, to_tensor
+
+PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)
+"""What a network disk answers while it recovers."""
+RETRY_SECONDS = (0.5, 5.0, 20.0)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    depth: Path | Literal["none"] | None = None
+    """The depth tree of MVHumanNet++, where it is not beside the outfits; "none" leaves depth unread."""
+    up: Axis | None = None
+
+
+DEFAULT_OPTIONS = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -62,47 +81,60 @@ def find_picture(folder: Path, stem: str) -> Path | None:
     return next((path for suffix in suffixes if (path := folder / f"{stem}{suffix}").is_file()), None)
 
 
-def _resized_to(array: np.ndarray, like: np.ndarray, path: Path) -> np.ndarray:
-    if array.shape == like.shape[:2]:
+def fitted_to(array: np.ndarray, camera: Camera, path: Path) -> np.ndarray:
+    """A mask or depth map at the size of the camera's picture."""
+    width, height, (own_height, own_width) = camera.width, camera.height, array.shape
+    if (own_width, own_height) == (width, height):
         return array
-    (height, width), (own_height, own_width) = like.shape[:2], array.shape
     if abs(own_width * height / (own_height * width) - 1) > 0.01:
         raise DataError(f"{path} is {own_width}x{own_height} but its picture is {width}x{height}. Make them agree.")
     return cv2.resize(array, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
+def first_file(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.is_file()), None)
+
+
 class Capture(ABC):
-    """Files are read when asked for and never written to."""
+    """Files are read when asked for and never written to. A layout says where they are and what their numbers mean."""
 
-    split: str | None = None
-    """train or test, where the dataset has an official split."""
+    images = "images"
+    """The folder with one folder of pictures per camera."""
+    picture_tail = ""
+    """What follows the frame in a picture's stem."""
 
-    def __init__(self, folder: Path, up: Float[Tensor, "3"] | None = None) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, options: ReadOptions = DEFAULT_OPTIONS) -> None:
+        self.folder, self.options = folder, options
         self.name = folder.name
-        self.depth_folder: Path | None = None
-        self._up = up
+        self.split = folder.parent.name if folder.parent.name in ("train", "test") else None
+        self.person = self._person()
+        """Outfits with the same value stay in one split."""
+        self.depth_folder = None if options.depth == "none" else self._depth_folder()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.folder)!r})"
 
+    @staticmethod
+    @abstractmethod
+    def recognises(folder: Path) -> bool: ...
+
     @cached_property
     def cameras(self) -> Sequence[str]:
-        images = self.folder / "images"
+        images = self.folder / self.images
         return tuple(name for name in list_names(images) if (images / name).is_dir())
 
     @cached_property
     def frames(self) -> Sequence[str]:
         """Every frame that some camera has, in order."""
-        files = {name for camera in self.cameras for name in list_names(self.folder / "images" / camera)}
+        files = {name for camera in self.cameras for name in list_names(self.folder / self.images / camera)}
         stems = {path.stem for path in map(Path, files) if path.suffix.lower() in IMAGE_SUFFIXES}
-        return tuple(sorted(stems, key=_natural_order))
+        return tuple(sorted((stem.removesuffix(self.picture_tail) for stem in stems), key=_natural_order))
 
     @cached_property
     def poses(self) -> Float[Tensor, "cameras 4 4"]:
         """World-to-camera matrices, in the order of `cameras`."""
         if not self.cameras:
-            raise DataError(f"{self.folder / 'images'} has no camera folders. Put pictures in images/CAMERA/.")
+            raise DataError(f"{self.folder / self.images} has no camera folders, each with that camera's pictures.")
         poses = np.stack([self._pose(camera) for camera in self.cameras])
         for camera, pose in zip(self.cameras, poses, strict=True):
             rotation = pose[:3, :3]
@@ -113,53 +145,80 @@ class Capture(ABC):
 
     @cached_property
     def up(self) -> Float[Tensor, "3"]:
-        return self._world_up() if self._up is None else self._up
+        return self._world_up() if self.options.up is None else axis_vector(self.options.up)
 
     def view(self, frame: str, camera: str) -> View:
         if camera not in self.cameras:
             raise UserError(f"{self.folder} has no camera {camera!r}. It has {', '.join(self.cameras)}.")
-        image_file = find_picture(self.folder / "images" / camera, frame)
-        if image_file is None:
-            known = f"{self.frames[0]} to {self.frames[-1]}" if self.frames else "none"
-            raise DataError(f"{self.folder / 'images' / camera} has no frame {frame!r}. The capture's frames: {known}.")
-        pixels, mask, depth = read_image(image_file), None, None
-        if mask_file := self._mask_file(frame, camera):
-            mask = _resized_to(read_mask(mask_file).view(np.uint8), pixels, mask_file)
-        if self.depth_folder and (depth_file := self.depth_folder / camera / f"{frame}.exr").is_file():
-            depth = _resized_to(read_depth(depth_file), pixels, depth_file)
+        for pause in RETRY_SECONDS:
+            try:
+                return self._read_view(frame, camera)
+            except (DataError, OSError) as error:
+                if getattr(error.__cause__ or error, "errno", None) not in PASSING_ERRORS:
+                    raise
+                time.sleep(pause)
+        return self._read_view(frame, camera)
 
+    def _read_view(self, frame: str, name: str) -> View:
+        if (image_file := self.image_file(frame, name)) is None:
+            known = f"{self.frames[0]} to {self.frames[-1]}" if self.frames else "none"
+            raise DataError(f"Camera {name} of {self.folder} has no frame {frame!r}. The capture's frames: {known}.")
+        pixels, mask = read_image(image_file), None
         height, width = pixels.shape[:2]
-        K = self._intrinsics(camera, width, height)
+        K = self._intrinsics(name, width, height)
         if not np.isfinite(K).all() or min(K[0, 0], K[1, 1]) <= 0:
-            raise DataError(f"The intrinsics of {camera} in {self.folder} have no positive, finite focal length.")
-        pixels = self._undistort(camera, pixels, smooth=True)
-        mask, depth = (
-            None if plane is None else self._undistort(camera, plane, smooth=False) for plane in (mask, depth)
-        )
+            raise DataError(f"The intrinsics of {name} in {self.folder} have no positive, finite focal length.")
+        camera = Camera(torch.from_numpy(K).float(), self.poses[self.cameras.index(name)].clone(), width, height)
+        distortion = self._distortion(name)
+        if mask_file := self.mask_file(frame, name):
+            stored = fitted_to(read_mask(mask_file).view(np.uint8), camera, mask_file)
+            mask = torch.from_numpy(undistorted(stored, K, distortion, smooth=False).view(bool))
+        depth = self._depth(frame, name, camera) if self.depth_folder else None
         if mask is not None and depth is not None:
-            depth *= mask
+            depth = depth * mask.numpy()
+        pixels = undistorted(pixels, K, distortion, smooth=True)
         return View(
-            f"{self.name}/{frame}/{camera}",
-            pixels,
-            Camera(torch.from_numpy(K).float(), self.poses[self.cameras.index(camera)].clone(), width, height),
-            None if mask is None else torch.from_numpy(mask.view(bool)),
-            None if depth is None else torch.from_numpy(depth),
+            f"{self.name}/{frame}/{name}", pixels, camera, mask, None if depth is None else torch.from_numpy(depth)
         )
+
+    def image_file(self, frame: str, camera: str) -> Path | None:
+        return find_picture(self.folder / self.images / camera, frame + self.picture_tail)
+
+    def mask_file(self, frame: str, camera: str) -> Path | None:
+        found = (find_picture(self.folder / masks / camera, frame) for masks in ("masks", "mask"))
+        return next(filter(None, found), None)
 
     def keypoints3d(self, frame: str) -> Float[Tensor, "25 4"] | None:
         """OpenPose's BODY_25 joints in metres with their confidence, where the capture has them."""
         return None
 
     def body(self, frame: str) -> BodyParams | None:
-        """The fitted body, where the capture has one."""
+        """The fitted body, where the capture has one and the fit did not fail."""
         return None
 
-    def _mask_file(self, frame: str, camera: str) -> Path | None:
-        found = (find_picture(self.folder / masks / camera, frame) for masks in ("masks", "mask"))
-        return next(filter(None, found), None)
+    def _person(self) -> str:
+        return str(self.folder)
 
-    def _undistort(self, camera: str, picture: np.ndarray, smooth: bool) -> np.ndarray:
-        return picture
+    def _depth_folder(self) -> Path | None:
+        return None
+
+    def _depth(self, frame: str, name: str, camera: Camera) -> np.ndarray | None:
+        """(h, w) float32 camera z in metres, as `camera` sees it; 0 where unknown."""
+        return None
+
+    def _distortion(self, camera: str) -> Sequence[float]:
+        """OpenCV's coefficients."""
+        return ()
+
+    def _world_up(self) -> Float[Tensor, "3"]:
+        """The mean of the pictures' up directions."""
+        mean = -self.poses[:, 1, :3].mean(0)
+        if mean.norm() < 0.5:
+            raise UserError(
+                f"The cameras of {self.folder} do not agree on which way is up. "
+                "Name the world's up axis with data.up=z (up=z for inference)."
+            )
+        return mean / mean.norm()
 
     @abstractmethod
     def _pose(self, camera: str) -> np.ndarray:
@@ -168,6 +227,3 @@ class Capture(ABC):
     @abstractmethod
     def _intrinsics(self, camera: str, width: int, height: int) -> np.ndarray:
         """(3, 3) for a picture of this size, with pixel centres at halves."""
-
-    @abstractmethod
-    def _world_up(self) -> Float[Tensor, "3"]: ...

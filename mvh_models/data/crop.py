@@ -18,6 +18,7 @@ from mvh_models.geometry.camera import Camera, intrinsics, look_at, nearest_poin
 MARGIN = 1.04
 PERSON_SIZES = (0.3, 4.0)
 """Metres; a subject outside this range means wrong units or a wrong calibration."""
+DEPTH_TOLERANCE = 0.75
 SPECK = 0.02
 """Islands below this share of the largest part of a mask do not widen the crop."""
 
@@ -72,6 +73,18 @@ def locate(views: Sequence[View]) -> Subject:
                 "Check the masks, and that the extrinsics are world-to-camera and in metres."
             )
     return Subject(centre, outlines)
+
+
+def check_depth(view: View, subject: Subject) -> None:
+    """Depth maps come from other tools, in units that datasets do not always state."""
+    known = np.zeros(0) if view.depth is None else view.depth.numpy()[::3, ::3]
+    if known.any():
+        found, expected = float(np.median(known[known > 0])), float(view.camera.depth_of(subject.centre))
+        if abs(found - expected) > DEPTH_TOLERANCE:
+            raise DataError(
+                f"The depth map of {view.name} puts the person at {found:.3g}, and the cameras at {expected:.3g} m. "
+                "Depth must be camera z in metres; data.depth=none does without it."
+            )
 
 
 def frame_person(

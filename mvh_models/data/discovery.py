@@ -4,53 +4,56 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
-
 from mvh_models.config import Axis
-from mvh_models.data.capture import Capture, list_names
-from mvh_models.data.easymocap import EasyMocap
-from mvh_models.data.mvhumannet_pp import MVHumanNetPP
+from mvh_models.data.capture import Capture, ReadOptions, list_names
+from mvh_models.data.layouts.easymocap import EasyMocap
+from mvh_models.data.layouts.humman import HuMMan
+from mvh_models.data.layouts.mvhumannet import MVHumanNet
+from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
+from mvh_models.data.layouts.thuman import RenderedTHuman
+from mvh_models.data.layouts.zju_mocap import ZJUMoCap
+from mvh_models.data.persons import read_persons
 from mvh_models.errors import UserError
 
+LAYOUTS: tuple[type[Capture], ...] = (EasyMocap, MVHumanNetPP, MVHumanNet, ZJUMoCap, HuMMan, RenderedTHuman)
 MAX_LEVELS = 4
-SIDE_TREES = ("absdepth", "normal", "__MACOSX")
+SIDE_TREES = ("absdepth", "normal", "depth", "mask", "masks", "parm", "__MACOSX")
 
 
-def _capture_folders(folder: Path, levels: int) -> Iterator[Path]:
-    if MVHumanNetPP.recognises(folder) or EasyMocap.recognises(folder):
-        yield folder
+def _find(folder: Path, options: ReadOptions, levels: int) -> Iterator[Capture]:
+    if layout := next((layout for layout in LAYOUTS if layout.recognises(folder)), None):
+        yield layout(folder, options)
         return
     for name in list_names(folder) if levels else ():
-        if name not in SIDE_TREES:
-            yield from _capture_folders(folder / name, levels - 1)
+        if name not in SIDE_TREES and (folder / name).is_dir():
+            yield from _find(folder / name, options, levels - 1)
 
 
-def open_captures(root: str | Path, depth: str | Path | None = None, up: Axis | None = None) -> list[Capture]:
+def open_captures(
+    root: str | Path, depth: str | Path | None = None, up: Axis | None = None, persons: str | Path | None = None
+) -> list[Capture]:
     """One capture, or all those under a folder, in any supported layout and in the order of their paths.
 
     `depth` is the depth tree of MVHumanNet++ where it is not beside `main_data`, or "none" to leave depth unread.
-    `up` overrides the world's up axis.
+    `up` overrides the world's up axis. `persons` is a CSV file of outfit and person.
     """
     folder = Path(root).expanduser().resolve()
     if not folder.is_dir():
         raise UserError(f"{root} is not a folder. Give a capture or a folder of captures.")
-    tree = None if depth is None or depth == "none" else Path(depth).expanduser()
-    axis = None if up is None else torch.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
-    captures: list[Capture] = [
-        EasyMocap(path, axis) if EasyMocap.recognises(path) else MVHumanNetPP(path, axis, tree)
-        for path in _capture_folders(folder, MAX_LEVELS)
-    ]
+    options = ReadOptions("none" if depth == "none" else Path(depth).expanduser() if depth else None, up)
+    captures = list(_find(folder, options, MAX_LEVELS))
     if not captures:
         raise UserError(
-            f"No capture was found in {root}. A capture has images/CAMERA/ and either cameras/CAMERA/camera.npz "
-            "(MVHumanNet++) or intri.yml and extri.yml (EasyMocap). Archives must be unpacked first."
+            f"No capture was found in {root}. A rig of your own needs images/CAMERA/, intri.yml and extri.yml. "
+            "MVHumanNet, MVHumanNet++, HuMMan, ZJU-MoCap and rendered THuman2.0 are read as released, once unpacked."
         )
-    if tree and not any(capture.depth_folder for capture in captures):
+    if isinstance(options.depth, Path) and not any(capture.depth_folder for capture in captures):
         raise UserError(f"data.depth={depth} has no depth for these outfits. It should hold ID/depths/CAMERA/*.exr.")
     counts = Counter(capture.name for capture in captures)
     for capture in captures:
         if counts[capture.name] > 1:
             capture.name = capture.folder.relative_to(folder).as_posix()
-        if depth == "none":
-            capture.depth_folder = None
+    wearers = read_persons(Path(persons).expanduser(), [capture.name for capture in captures]) if persons else {}
+    for capture in captures:
+        capture.person = wearers.get(capture.name, capture.person)
     return captures

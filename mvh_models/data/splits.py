@@ -31,9 +31,10 @@ def with_frames(capture: Capture, frames: Sequence[str]) -> Capture:
 
 
 def _cut_tail(items: Sequence[Capture], share: float) -> tuple[Sequence[Capture], Sequence[Capture]]:
-    """Held-out outfits are one block, because a performer's two outfits tend to be neighbours."""
-    kept = len(items) - max(round(len(items) * share), 1) if len(items) > 1 else len(items)
-    return items[:kept], items[kept:]
+    """Whole persons are held out, and as one block: where persons are unknown, their outfits tend to be neighbours."""
+    persons = list(dict.fromkeys(item.person for item in items))
+    held_out = set(persons[-max(round(len(persons) * share), 1) :] if len(persons) > 1 else ())
+    return [item for item in items if item.person not in held_out], [item for item in items if item.person in held_out]
 
 
 def split_captures(captures: Sequence[Capture]) -> Splits:
@@ -45,8 +46,13 @@ def split_captures(captures: Sequence[Capture]) -> Splits:
         return Splits(train, [], [with_frames(capture, frames[kept:])])
     test: Sequence[Capture] = [capture for capture in captures if capture.split == "test"]
     rest: Sequence[Capture] = [capture for capture in captures if capture.split != "test"]
-    if not test:
+    if test:
+        tested = {capture.person for capture in test}
+        rest = [capture for capture in rest if capture.person not in tested]
+    else:
         rest, test = _cut_tail(rest, TEST_SHARE)
+    if not test:  # All outfits are one person's.
+        rest, test = rest[:-1], rest[-1:]
     rest, validation = _cut_tail(rest, VALIDATION_SHARE)
     # In this order any first N outfits are a fair sample, and smaller sets nest inside larger ones.
     return Splits(sorted(rest, key=lambda c: hashlib.sha256(c.name.encode()).digest()), validation, test)

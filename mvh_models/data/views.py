@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.config import EvalSettings
-from mvh_models.data.capture import Capture
+from mvh_models.data.capture import Capture, View
+from mvh_models.data.crop import locate
 from mvh_models.errors import DataError, UserError
 
 ANGLE_TOLERANCE = 3.0
 """Pairs this many degrees worse than the best still count as a match."""
 SMALLEST_ANGLE = 3.0
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,21 @@ class ViewChoice:
     frame: str
     sources: tuple[str, ...]
     target: str
+    problem: str | None = None
+    """Why nothing could be chosen from this capture."""
 
     @property
     def name(self) -> str:
-        return f"{self.capture.name}/{self.frame}/{self.target}"
+        return f"{self.capture.name}/{self.frame}/{self.target}".rstrip("/")
+
+    def load(self) -> tuple[list[View], View]:
+        """The sources and the target. What raises here is left out of the scores of every method alike."""
+        if self.problem:
+            raise DataError(self.problem)
+        *sources, target = (self.capture.view(self.frame, name) for name in (*self.sources, self.target))
+        locate(sources)
+        target.person()
+        return sources, target
 
     def details(self) -> dict[str, Any]:
         return {"outfit": self.capture.name, "frame": self.frame, "sources": self.sources, "target": self.target}
@@ -69,22 +83,26 @@ def choose_views(
     return ViewChoice(capture, frame, tuple(names[index] for index in sources), names[_pick(rng, detour / 3)])
 
 
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Up to `most` items, evenly spaced."""
+    count = min(len(items), most)
+    return [items[int((index + 0.5) * len(items) / count)] for index in range(count)]
+
+
 def held_out_views(captures: Sequence[Capture], settings: EvalSettings, limit: int) -> list[ViewChoice]:
     """The views to score. They depend on the data and the protocol, never on a model or a run's seed."""
-
-    def spread(count: int, most: int) -> list[int]:
-        return [int((index + 0.5) * count / min(count, most)) for index in range(min(count, most))]
-
-    outfits = [captures[index] for index in spread(len(captures), limit)]
+    outfits = spread(captures, limit)
     choices: dict[str, ViewChoice] = {}
     for capture in outfits:
-        if len(capture.cameras) < settings.views:
-            raise UserError(f"eval.views={settings.views}, but {capture.folder} has {len(capture.cameras)} cameras.")
         share = limit // len(outfits)
-        frames = [capture.frames[index] for index in spread(len(capture.frames), share)]
-        for frame in frames:
-            for repeat in range(share // len(frames)):
+        try:
+            if not capture.frames:
+                raise DataError(f"{capture.folder} has no pictures.")
+            frames = spread(capture.frames, share)
+            for frame, repeat in product(frames, range(share // len(frames))):
                 rng = np.random.default_rng([repeat, *f"{capture.name}/{frame}".encode()])
                 choice = choose_views(capture, frame, settings.views, (settings.angle, settings.angle), rng)
                 choices.setdefault(choice.name, choice)
+        except UserError as error:
+            choices[capture.name] = ViewChoice(capture, "", (), "", problem=str(error))
     return list(choices.values())

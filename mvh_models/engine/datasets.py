@@ -1,14 +1,14 @@
 """From data settings to training, validation and test captures."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from mvh_models.config import DataSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.discovery import open_captures
-from mvh_models.data.mvhumannet_pp import MVHumanNetPP
+from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
 from mvh_models.data.splits import Splits, split_captures, with_frames
 from mvh_models.engine.machine import usable_cores
 from mvh_models.errors import UserError
@@ -44,7 +44,7 @@ def open_splits(data: DataSettings, record: Path | None = None, wanted: Collecti
     if data.root is None:
         splits = _procedural(data, wanted)
     else:
-        captures = open_captures(data.root, data.depth, data.up)
+        captures = open_captures(data.root, data.depth, data.up, data.persons)
         if record is not None and record.is_file():
             return _recorded(captures, record, Path(data.root))
         splits = split_captures(captures)
@@ -62,6 +62,23 @@ def record_splits(record: Path, splits: Splits, data: DataSettings) -> None:
         )
 
     write_json(record, {split: list(map(entry, getattr(splits, split))) for split in SPLITS})
+
+
+def require_released_depth(captures: Sequence[Capture]) -> None:
+    """MVHumanNet++ has depth, as a download of its own; a long run without it is more likely an oversight."""
+    released = [capture for capture in captures if isinstance(capture, MVHumanNetPP)]
+    if released and not any(capture.depth_folder for capture in released):
+        raise UserError(
+            "preset=paper trains on the depth maps of MVHumanNet++, and none were found. Unpack absdepth beside "
+            "main_data, name it with data.depth=DIR, or set data.depth=none to train from images and masks alone."
+        )
+
+
+def trained_on(record: Path, captures: Sequence[Capture]) -> list[str]:
+    """Those of `captures` whose folders are named like a run's training outfits."""
+    entries = json.loads(record.read_bytes())["train"] if record.is_file() else []
+    names = {Path(entry["folder"]).name for entry in entries}
+    return [capture.name for capture in captures if capture.folder.name in names]
 
 
 def describe_data(data: DataSettings, outfits: int) -> str:

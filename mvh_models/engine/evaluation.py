@@ -1,6 +1,7 @@
 """Scoring held-out cases, shared out over the ranks."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -76,6 +77,11 @@ def summary(document: dict[str, Any], path: Path) -> str:
     lines.append(score_table(scores_in(document)))
     if protocol["lpips"].startswith("missing"):
         lines.append(f"LPIPS is {protocol['lpips']}.")
+    if given := sum(row.get("target") in row.get("sources", ()) for row in document["samples"]):
+        lines.append(
+            f"In {given} samples the target is one of the sources, as the rig has no other camera. "
+            "Those scores measure fidelity to the input, not novel views."
+        )
     if document["skipped"]:
         lines.append(f"{len(document['skipped'])} unusable samples were left out; that file lists them.")
     return "\n".join(lines)
@@ -111,3 +117,12 @@ def require_samples(report: Report) -> None:
     if not report.samples:
         reason = f" The first: {report.skipped[0]['reason']}" if report.skipped else ""
         raise UserError(f"No held-out sample could be scored.{reason}")
+
+
+def require_usable(cases: Sequence[Case]) -> None:
+    """Fail unless one of the cases loads."""
+    for case in cases[:-1]:
+        with suppress(DataError):
+            case.load()
+            return
+    cases[-1].load()

@@ -29,7 +29,7 @@ class Prediction:
 
 def _load(choice: ViewChoice, folder: Path, listing: Path) -> Prediction:
     """A fault in the dataset skips the view; a fault in a prediction must not, or it would improve the score."""
-    target = choice.capture.view(choice.frame, choice.target)
+    _, target = choice.load()
     mask = torch.from_numpy(target.person())
     if (path := find_picture((folder / choice.name).parent, choice.target)) is None:
         raise UserError(f"{folder / choice.name}.png is missing. Every picture needed is listed in {listing}.")

@@ -18,7 +18,7 @@ CADENCES = ("log_every", "validate_every", "save_every", "save_minutes", "max_ho
 MACHINE = ("micro_batch", "workers", "threads")
 FREE_TO_CHANGE = {f"train.{name}" for name in CADENCES + MACHINE} | {"eval.lpips", "body.models"}
 """Settings that leave the weights as they would have been, to rounding."""
-PATHS = ("init", "data.root", "data.depth", "body.models")
+PATHS = ("init", "data.root", "data.depth", "data.persons", "body.models")
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,11 @@ def run_settings_type(name: str) -> type[RunSettings]:
 
 
 def read_recipe(folder: Path) -> Recipe | None:
-    """The recipe that a run folder was started with."""
+    """The recipe that a run folder was started with; None for any other folder."""
     if not (path := folder / "config.yaml").is_file():
         return None
-    content = read_yaml(path)
+    if "format_version" not in (content := read_yaml(path)):
+        return None
     check_format(path, content.pop("format_version", None), FORMAT_VERSION)
     typed, flat = content.pop("typed", {}), flatten(content)
     return Recipe(build(run_settings_type(flat.get("model.name", "")), flat), typed)

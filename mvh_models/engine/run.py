@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,8 @@ from torch import Tensor
 
 from mvh_models.body.model import load_user_bodies
 from mvh_models.data.splits import Splits
-from mvh_models.engine.datasets import describe_data, open_splits, record_splits
-from mvh_models.engine.evaluation import Scores, evaluate_cases, require_samples, scores_in, summary
+from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released_depth
+from mvh_models.engine.evaluation import Scores, evaluate_cases, require_samples, require_usable, scores_in, summary
 from mvh_models.engine.journal import check_trackers
 from mvh_models.engine.loop import Trainer
 from mvh_models.engine.recipe import Recipe
@@ -25,9 +26,11 @@ from mvh_models.family import Family
 from mvh_models.io.atomic import write_json, write_text
 from mvh_models.io.outputs import write_outputs
 from mvh_models.metrics.scorer import ImageScorer
-from mvh_models.zoo.checkpoint import CONFIG, find_checkpoint
+from mvh_models.zoo.checkpoint import CONFIG, WEIGHTS, find_checkpoint
 from mvh_models.zoo.folder import load, load_weights, save_model
 from mvh_models.zoo.registry import build_family
+
+PROBES = 8
 
 
 def train(recipe: Recipe, out: Path, started: float) -> int:
@@ -50,6 +53,11 @@ class Run:
         self.recipe, self.settings, self.folder, self.runtime = recipe, recipe.settings, folder, runtime
         settings = recipe.settings
         resumed = load_state(folder.state)
+        if resumed is None and (folder.model / WEIGHTS).exists():
+            raise UserError(
+                f"{folder.path} has a model but no state/ to resume from, and training would overwrite it. "
+                f"Choose another out=, with init={folder.path} to start from its weights."
+            )
         if len(set(runtime.gather([resumed.step if resumed else 0]))) > 1:
             raise UserError(f"The processes see different checkpoints in {folder.path}. Put out= on a shared disk.")
         torch.manual_seed(settings.seed)
@@ -66,16 +74,18 @@ class Run:
         size = sum(parameter.numel() for parameter in family.parameters())
         runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
         runtime.say(f"{runtime.describe()}. {family.prepare()}")
-        self.splits = self._open_data(resumed is not None)
+        self.splits = self._open_data(resumed is not None, family.paper_needs)
         self.trainer = Trainer(family, settings, runtime, folder, resumed, self._export)
 
-    def _open_data(self, resuming: bool) -> Splits:
+    def _open_data(self, resuming: bool, needs: Collection[str]) -> Splits:
         data, record = self.settings.data, self.folder.path / "splits.json"
         splits = open_splits(data, record if resuming else None)
         if not splits.train:
             raise UserError(
                 f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/."
             )
+        if self.settings.preset == "paper" and data.depth != "none" and "depth" in needs:
+            require_released_depth(splits.train)
         self.runtime.say(
             f"Training on {describe_data(data, len(splits.train))}; "
             f"{len(splits.validation)} for validation, {len(splits.test)} for testing."
@@ -115,7 +125,7 @@ class Run:
             self.runtime.say(note)
         # A lone outfit has no validation set; its curves and previews then show training frames.
         validation = family.cases(self.splits.validation or self.splits.train, protocol, protocol.validation_samples)
-        family.cases(self.splits.test, protocol, 1)  # A protocol that the rig cannot meet fails now, not at the end.
+        require_usable(family.cases(self.splits.test, protocol, PROBES))  # Now, and not after days of training.
         try:
             return self.trainer.train(dataset, validation, deadline)
         except DivergedError as error:
@@ -138,7 +148,8 @@ class Run:
         if runtime.is_main:
             self._export(self.trainer.step, model.state_dict(), scores_in(document))
             try:
-                outputs = model.predict(model.example(self.splits.test[0]))
+                usable = (c for c in self.splits.test if report.samples[0]["name"].startswith(f"{c.name}/"))
+                outputs = model.predict(model.example(next(usable, self.splits.test[0])))
                 example = [path.name for path in write_outputs(self.folder.previews, outputs)]
             except UserError as error:
                 runtime.say(f"No example was made: {error}")

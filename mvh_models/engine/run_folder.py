@@ -9,10 +9,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from mvh_models.engine.recipe import read_recipe
 from mvh_models.errors import UserError
 from mvh_models.io.atomic import remove_partials, write_text
 
-CONTENTS = ("metrics.jsonl", "metrics.json", "previews", "model", "state")
+CONTENTS = ("config.yaml", "splits.json", "metrics.jsonl", "metrics.json", "previews", "model", "state")
 PATIENCE = 10
 """Seconds to wait for the lock; a job that was just stopped may still be saving."""
 
@@ -37,7 +38,7 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """The operating system frees the lock when its holder dies, however it dies."""
         foreign = [name for name in CONTENTS if (self.path / name).exists()]
-        if foreign and not (self.path / "config.yaml").exists():
+        if foreign and read_recipe(self.path) is None:
             raise UserError(f"{self.path} has {', '.join(foreign)} but is not a run folder. Choose another out=.")
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")

@@ -25,22 +25,26 @@ def _check_size(path: Path, width: int, height: int) -> None:
 
 
 @contextmanager
-def _upright(path: Path) -> Iterator[Image.Image]:
+def _decoded(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             _check_size(path, *image.size)
             ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I;16") and np.asarray(image).max() > 255:
-                yield Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            else:
-                yield image
+            yield image
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise DataError(f"Cannot read the picture {path} ({error}). Restore or remove it.") from error
 
 
+@contextmanager
+def _eight_bit(path: Path) -> Iterator[Image.Image]:
+    with _decoded(path) as image:
+        deep = image.mode.startswith("I;16") and np.asarray(image).max() > 255
+        yield Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if deep else image
+
+
 def read_image(path: Path) -> np.ndarray:
     """(H, W, 3) uint8 RGB, turned as its EXIF tag says, with anything transparent over black."""
-    with _upright(path) as image:
+    with _eight_bit(path) as image:
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
         return np.array(image.convert("RGB"))
@@ -48,7 +52,7 @@ def read_image(path: Path) -> np.ndarray:
 
 def read_mask(path: Path) -> np.ndarray:
     """(H, W) bool, from luminance; from alpha only in a cut-out, where alpha varies."""
-    with _upright(path) as image:
+    with _eight_bit(path) as image:
         if image.has_transparency_data:
             alpha = np.asarray(image.convert("RGBA"))[..., 3]
             if alpha.min() < 128 <= alpha.max():
@@ -69,6 +73,12 @@ def read_depth(path: Path) -> np.ndarray:
         raise DataError(f"Cannot read the depth map {path} ({error}). Restore or remove it.") from error
     depth[~((depth > 0) & (depth < np.inf))] = 0
     return depth
+
+
+def read_integers(path: Path) -> np.ndarray:
+    """(H, W) float32 holding the values of a 16-bit picture as they are."""
+    with _decoded(path) as image:
+        return np.asarray(image, np.float32).reshape(image.height, image.width)
 
 
 def write_depth(path: Path, depth: np.ndarray) -> None:

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import shutil
+import sysconfig
 from functools import cache
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def load() -> None:
     """Build gsplat if need be. Processes take turns, because its loader deletes the build's own lock."""
     if problem := missing_tools():
         raise UserError(f"{problem} To run on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing.")
+    # The build runs `ninja` by name, which an environment that is not activated does not have on its path.
+    os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     cache_folder().mkdir(parents=True, exist_ok=True)
     with FileLock(cache_folder() / "gsplat.lock"):
         try:

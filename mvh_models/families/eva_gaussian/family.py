@@ -51,6 +51,7 @@ BACKDROP = 0.22
 
 class EvaGaussian(Family):
     settings: EvaSettings
+    paper_needs = ("depth",)
 
     def __init__(self, settings: EvaSettings) -> None:
         super().__init__(settings)
@@ -173,6 +174,7 @@ class EvaGaussian(Family):
     def _reconstruct(self, views: Sequence[View], up: Tensor) -> tuple[Gaussians, Sources, DepthEstimate]:
         if not 2 <= len(views) <= 4:
             raise UserError(f"eva_gaussian takes two to four views, not {len(views)}. For example: views=cam01,cam02")
+        views = [replace(view, depth=None) for view in views]
         check_source_angles(views, self.settings.angles)
         sources = to_device(detailed_sources(views, up, self.settings.net), self.device)
         gaussians, estimate = self(sources.batched())

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from mvh_models.data.capture import View
-from mvh_models.data.crop import Crops, crop, frame_person, locate
+from mvh_models.data.crop import Crops, check_depth, crop, frame_person, locate
 from mvh_models.data.views import ViewChoice
 from mvh_models.families.eva_gaussian.settings import NetSettings
 from mvh_models.geometry.batch import map_tensors, stack
@@ -52,6 +52,8 @@ def flatten_views(crops: Crops) -> Crops:
 
 def crop_sources(views: Sequence[View], up: Float[Tensor, "3"], net: NetSettings, zoom: float = 1) -> Sources:
     subject = locate(views)
+    for view in views:
+        check_depth(view, subject)
     cameras = frame_person(views, subject, up, net.width, net.height, zoom)
     return Sources(stack([crop(view, camera) for view, camera in zip(views, cameras, strict=True)]), subject.centre, up)
 
@@ -69,6 +71,6 @@ def detailed_sources(views: Sequence[View], up: Float[Tensor, "3"], net: NetSett
 
 def held_out_sample(choice: ViewChoice, net: NetSettings) -> HeldOutSample:
     """Nothing of the target but its camera reaches the model."""
-    *views, target = (choice.capture.view(choice.frame, name) for name in (*choice.sources, choice.target))
+    views, target = choice.load()
     mask = torch.from_numpy(target.person())
     return HeldOutSample(detailed_sources(views, choice.capture.up, net), target.image, mask, target.camera)

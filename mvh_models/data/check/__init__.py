@@ -1,0 +1,1 @@
+"""Finding faults in captures before they cost a training run."""
