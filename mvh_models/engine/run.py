@@ -62,14 +62,16 @@ class Run:
             raise UserError(f"The processes see different checkpoints in {folder.path}. Put out= on a shared disk.")
         torch.manual_seed(settings.seed)
         family = build_family(settings.model)
-        self.procedural_only = settings.data.root is None
-        if resumed is None and settings.init:
-            start = find_checkpoint(settings.init)
-            load_weights(family, start)
-            self.procedural_only &= bool(start.training.get("procedural_only"))
-        elif settings.init:
-            exported = (folder.model / CONFIG).is_file() and find_checkpoint(folder.model).training["procedural_only"]
-            self.procedural_only &= exported
+        self.lineage: dict[str, Any] = {"earlier_commands": [], "procedural_only": settings.data.root is None}
+        if settings.init:
+            # A resumed run takes this from its own export, as the starting weights may be gone.
+            exported = (folder.model / CONFIG).is_file() and resumed is not None
+            start = find_checkpoint(folder.model if exported else settings.init)
+            commands = [*start.training.get("earlier_commands", []), *[start.training.get("command")] * (not exported)]
+            self.lineage["earlier_commands"] = commands
+            self.lineage["procedural_only"] &= bool(start.training.get("procedural_only"))
+            if resumed is None:
+                load_weights(family, start)
         family.to(runtime.device)
         size = sum(parameter.numel() for parameter in family.parameters())
         runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
@@ -168,6 +170,6 @@ class Run:
             "step": step,
             "steps": self.settings.train.steps,
             "data": describe_data(self.settings.data, len(self.splits.train)),
-            "procedural_only": self.procedural_only,
+            **self.lineage,
         }
         save_model(self.folder.model, self.settings.model, weights, training, scores)

@@ -29,12 +29,14 @@ def score_table(scores: dict[str, float | None]) -> str:
 
 
 def model_card(settings: ModelSettings, training: dict[str, Any], scores: dict[str, float | None] | None) -> str:
+    commands = [*training.get("earlier_commands", []), training["command"]]
     sections = [
         f"# {settings.name}",
         find_family(settings.name).summary + " Load this folder with `mvh_models.load`, or pass it as `checkpoint=`.",
         "## Training",
-        f"    {training['command']}",
-        f"Step {training['step']} of {training['steps']}, on {training['data']}.",
+        "\n".join(f"    {command}" for command in commands),
+        ("Each command starts from the weights of the one before. " if len(commands) > 1 else "")
+        + f"Step {training['step']} of {training['steps']}, on {training['data']}.",
         PROCEDURAL_TERMS if training["procedural_only"] else CAPTURE_TERMS,
     ]
     if scores:
