@@ -30,7 +30,7 @@ demo:
   model: {depth_share: 0.75}
   data:
     people: {outfits: 400}
-  train: {steps: 1200, batch_size: 4, validate_every: 300, save_minutes: 2}
+  train: {steps: 900, batch_size: 4, validate_every: 300, save_minutes: 2}
   finetune:
     model: {depth_share: 0, joint_rate: 0.0003, angles: [30, 90]}
     train: {steps: 200, batch_size: 2}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import create_model
 
 from mvh_models.cli.usage import CHOOSE_A_MODEL, list_settings
-from mvh_models.config import BodySettings, CaptureRequest, DataSettings, Folder, PeopleSettings, Settings, build
+from mvh_models.config import BodySettings, CaptureRequest, Folder, Settings, build
 from mvh_models.errors import UserError
 from mvh_models.zoo.checkpoint import find_checkpoint
 from mvh_models.zoo.registry import FAMILIES, find_family
@@ -59,11 +59,11 @@ def run(typed: dict[str, str]) -> int:
     model = load(checkpoint, best_device() if request.device == "auto" else request.device)
     model.prepare()
     if isinstance(request, CaptureRequest) and request.input is None:
-        from mvh_models.engine.datasets import open_splits
+        from mvh_models.engine.datasets import example_person
 
-        person = open_splits(DataSettings(people=PeopleSettings(held_out=1, size=768)), wanted=["test"]).test[0]
+        person, front_views = example_person()
         print("No input= was given, so this is a procedural person.")
-        request = request.model_copy(update={"input": str(person.folder)})
+        request = request.model_copy(update={"input": str(person.folder), "views": request.views or front_views})
     for path in write_outputs(out, model.predict(request)):
         print(path)
     return 0

@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from mvh_models.config import DataSettings
+import roma
+
+from mvh_models.config import DataSettings, PeopleSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.discovery import open_captures
 from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
@@ -16,6 +18,7 @@ from mvh_models.io.atomic import write_json
 from mvh_models.synthetic.cache import make_outfits, outfit_folders
 
 SPLITS = ("train", "validation", "test")
+EXAMPLE = 12
 
 
 def _procedural(data: DataSettings, wanted: Collection[str]) -> Splits:
@@ -25,6 +28,19 @@ def _procedural(data: DataSettings, wanted: Collection[str]) -> Splits:
     for capture in captures["train"] if data.depth == "none" else ():  # Held-out depth still scores the result.
         capture.depth_folder = None
     return Splits(**captures)
+
+
+def example_person() -> tuple[Capture, tuple[str, str]]:
+    """A test outfit that no model trains on, and two cameras 45 degrees apart in front of it."""
+    people = PeopleSettings(held_out=EXAMPLE + 1, size=768)
+    folder = outfit_folders(people)["test"][EXAMPLE]
+    make_outfits([folder], people, cores=1)
+    capture = MVHumanNetPP(folder)
+    body = capture.body(capture.frames[0])
+    assert body is not None
+    facing = roma.rotvec_to_rotmat(body.global_orient[0])[:, 2]
+    front, cameras = int((capture.poses[:, 2, :3] @ facing).argmin()), capture.cameras
+    return capture, (cameras[front - 1], cameras[(front + 1) % len(cameras)])
 
 
 def _recorded(captures: list[Capture], record: Path, root: Path) -> Splits:
