@@ -100,7 +100,7 @@ def test_a_download_that_is_still_in_pieces(mvh, tmp_path):
     assert "cat main_data_part* | tar" in mvh("check", "data.root=.", status=1)
 
 
-@pytest.mark.skipif(not REAL_CAPTURE.is_dir(), reason="the real capture may not be redistributed and is not here")
+@pytest.mark.skipif(not REAL_CAPTURE.is_dir(), reason="the real capture is not part of the repository")
 def test_the_lab_coat_in_the_real_masks_is_found(mvh):
     mvh("check", f"data.root={REAL_CAPTURE}", "out=report", status=1)
     assert {fault["kind"] for fault in faults()} == {"mask"}
