@@ -100,8 +100,10 @@ class Capture(ABC):
 
     images = "images"
     """The folder with one folder of pictures per camera."""
-    picture_tail = ""
-    """What follows the frame in a picture's stem."""
+    masks = ("masks", "mask")
+    """The folders that may hold masks likewise; the first with the frame wins."""
+    picture_tail = mask_tail = ""
+    """What follows the frame in the stem of a picture, and of a mask."""
 
     def __init__(self, folder: Path, options: ReadOptions = DEFAULT_OPTIONS) -> None:
         self.folder, self.options = folder, options
@@ -185,7 +187,7 @@ class Capture(ABC):
         return find_picture(self.folder / self.images / camera, frame + self.picture_tail)
 
     def mask_file(self, frame: str, camera: str) -> Path | None:
-        found = (find_picture(self.folder / masks / camera, frame) for masks in ("masks", "mask"))
+        found = (find_picture(self.folder / masks / camera, frame + self.mask_tail) for masks in self.masks)
         return next(filter(None, found), None)
 
     def keypoints3d(self, frame: str) -> Float[Tensor, "25 4"] | None:

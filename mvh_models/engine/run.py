@@ -67,8 +67,9 @@ class Run:
             # A resumed run takes this from its own export, as the starting weights may be gone.
             exported = (folder.model / CONFIG).is_file() and resumed is not None
             start = find_checkpoint(folder.model if exported else settings.init)
-            commands = [*start.training.get("earlier_commands", []), *[start.training.get("command")] * (not exported)]
-            self.lineage["earlier_commands"] = commands
+            self.lineage["earlier_commands"] += start.training.get("earlier_commands", [])
+            if not exported:
+                self.lineage["earlier_commands"].append(start.training.get("command"))
             self.lineage["procedural_only"] &= bool(start.training.get("procedural_only"))
             if resumed is None:
                 load_weights(family, start)

@@ -35,6 +35,7 @@ class HuMMan(Capture):
     """Its world is the first colour camera, so up lies along no axis."""
 
     images = "kinect_color"
+    masks = ("kinect_mask_manual", "kinect_mask")
 
     @staticmethod
     def recognises(folder: Path) -> bool:
@@ -57,10 +58,6 @@ class HuMMan(Capture):
 
     def _person(self) -> str:
         return self.name.partition("_")[0]
-
-    def mask_file(self, frame: str, camera: str) -> Path | None:
-        found = (find_picture(self.folder / masks / camera, frame) for masks in ("kinect_mask_manual", "kinect_mask"))
-        return next(filter(None, found), None)
 
     def _depth_folder(self) -> Path | None:
         return folder if (folder := self.folder / "kinect_depth").is_dir() else None

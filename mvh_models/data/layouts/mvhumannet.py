@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mvh_models.body.model import BodyParams
 from mvh_models.data.calibration import HALF_PIXEL, axis_vector, pose_matrix, rescaled
-from mvh_models.data.capture import DEFAULT_OPTIONS, Capture, ReadOptions, find_picture, first_file
+from mvh_models.data.capture import DEFAULT_OPTIONS, Capture, ReadOptions, first_file
 from mvh_models.data.fits import read_easymocap_fit, read_keypoints, read_matrix_fit
 from mvh_models.errors import DataError
 from mvh_models.io.arrays import read_value, reading
@@ -20,7 +20,8 @@ CALIBRATED_SIZES = ((4096, 3000), (2448, 2048))
 
 
 class MVHumanNet(Capture):
-    picture_tail = "_img"
+    masks = ("fmask_lr", "fmask")
+    picture_tail, mask_tail = "_img", "_img_fmask"
 
     def __init__(self, folder: Path, options: ReadOptions = DEFAULT_OPTIONS) -> None:
         super().__init__(folder, options)
@@ -63,10 +64,6 @@ class MVHumanNet(Capture):
 
     def _world_up(self) -> Float[Tensor, "3"]:
         return axis_vector("-z")
-
-    def mask_file(self, frame: str, camera: str) -> Path | None:
-        found = (find_picture(self.folder / masks / camera, f"{frame}_img_fmask") for masks in ("fmask_lr", "fmask"))
-        return next(filter(None, found), None)
 
     def _annotation(self, folder: str, frame: str, suffix: str) -> Path | None:
         """Pictures count every fifth raw frame from 5, and annotations count from 0."""
