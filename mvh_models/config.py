@@ -21,7 +21,7 @@ Angle = Annotated[float, Field(gt=0, le=180)]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(lambda text: str(Path(text).expanduser().resolve()))]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Preset = Literal["test", "demo", "paper", "bundled"]
-Rig = Literal["ring", "varied", "far"]
+Rig = Literal["ring", "rig48", "rig24", "varied", "far"]
 S = TypeVar("S", bound="Settings")
 
 
@@ -69,7 +69,7 @@ class PeopleSettings(Settings):
     size: Annotated[int, Field(ge=32, le=2048)] = 320
     """Side of their square pictures."""
     rig: Rig = "ring"
-    """ring: the 16 views of MVHumanNet++; varied: a random rig per outfit; far: outside varied's ranges."""
+    """ring: MVHumanNet++'s 16 views; rig48, rig24: MVHumanNet's; varied: random per outfit; far: beyond varied."""
 
 
 class SourceSettings(Settings):

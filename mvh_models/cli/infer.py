@@ -59,7 +59,7 @@ def run(typed: dict[str, str]) -> int:
     model = load(checkpoint, best_device() if request.device == "auto" else request.device)
     model.prepare()
     if isinstance(request, CaptureRequest) and request.input is None:
-        from mvh_models.engine.datasets import example_person
+        from mvh_models.engine.people import example_person
 
         person, front_views = example_person()
         print("No input= was given, so this is a procedural person.")

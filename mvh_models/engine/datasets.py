@@ -5,42 +5,16 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import roma
-
-from mvh_models.config import DataSettings, PeopleSettings
+from mvh_models.config import DataSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.discovery import open_captures
 from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
 from mvh_models.data.splits import Splits, split_captures, with_frames
-from mvh_models.engine.machine import usable_cores
+from mvh_models.engine.people import procedural_splits
 from mvh_models.errors import UserError
 from mvh_models.io.atomic import write_json
-from mvh_models.synthetic.cache import make_outfits, outfit_folders
 
 SPLITS = ("train", "validation", "test")
-EXAMPLE = 12
-
-
-def _procedural(data: DataSettings, wanted: Collection[str]) -> Splits:
-    folders = {split: found if split in wanted else [] for split, found in outfit_folders(data.people).items()}
-    make_outfits([folder for found in folders.values() for folder in found], data.people, usable_cores())
-    captures = {split: [MVHumanNetPP(folder) for folder in found] for split, found in folders.items()}
-    for capture in captures["train"] if data.depth == "none" else ():  # Held-out depth still scores the result.
-        capture.depth_folder = None
-    return Splits(**captures)
-
-
-def example_person() -> tuple[Capture, tuple[str, str]]:
-    """A test outfit that no model trains on, and two cameras 45 degrees apart in front of it."""
-    people = PeopleSettings(held_out=EXAMPLE + 1, size=768)
-    folder = outfit_folders(people)["test"][EXAMPLE]
-    make_outfits([folder], people, cores=1)
-    capture = MVHumanNetPP(folder)
-    body = capture.body(capture.frames[0])
-    assert body is not None
-    facing = roma.rotvec_to_rotmat(body.global_orient[0])[:, 2]
-    front, cameras = int((capture.poses[:, 2, :3] @ facing).argmin()), capture.cameras
-    return capture, (cameras[front - 1], cameras[(front + 1) % len(cameras)])
 
 
 def _recorded(captures: list[Capture], record: Path, root: Path) -> Splits:
@@ -58,7 +32,7 @@ def _recorded(captures: list[Capture], record: Path, root: Path) -> Splits:
 def open_splits(data: DataSettings, record: Path | None = None, wanted: Collection[str] = SPLITS) -> Splits:
     """A run's `record` keeps its splits as they were, whatever is added to the dataset later."""
     if data.root is None:
-        splits = _procedural(data, wanted)
+        splits = procedural_splits(data, wanted)
     else:
         captures = open_captures(data.root, data.depth, data.up, data.persons)
         if record is not None and record.is_file():

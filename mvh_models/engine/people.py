@@ -1,0 +1,36 @@
+"""Procedural people as the captures that training, evaluation and inference use without `data.root`."""
+
+from collections.abc import Collection
+
+import roma
+
+from mvh_models.config import DataSettings, PeopleSettings
+from mvh_models.data.capture import Capture
+from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
+from mvh_models.data.splits import Splits
+from mvh_models.engine.machine import usable_cores
+from mvh_models.synthetic.cache import make_outfits, outfit_folders
+
+EXAMPLE = 12
+
+
+def procedural_splits(data: DataSettings, wanted: Collection[str]) -> Splits:
+    folders = {split: found if split in wanted else [] for split, found in outfit_folders(data.people).items()}
+    make_outfits([folder for found in folders.values() for folder in found], data.people, usable_cores())
+    captures = {split: [MVHumanNetPP(folder) for folder in found] for split, found in folders.items()}
+    for capture in captures["train"] if data.depth == "none" else ():  # Held-out depth still scores the result.
+        capture.depth_folder = None
+    return Splits(**captures)
+
+
+def example_person() -> tuple[Capture, tuple[str, str]]:
+    """A test outfit that no model trains on, and two cameras 45 degrees apart in front of it."""
+    people = PeopleSettings(held_out=EXAMPLE + 1, size=768)
+    folder = outfit_folders(people)["test"][EXAMPLE]
+    make_outfits([folder], people, cores=1)
+    capture = MVHumanNetPP(folder)
+    body = capture.body(capture.frames[0])
+    assert body is not None
+    facing = roma.rotvec_to_rotmat(body.global_orient[0])[:, 2]
+    front, cameras = int((capture.poses[:, 2, :3] @ facing).argmin()), capture.cameras
+    return capture, (cameras[front - 1], cameras[(front + 1) % len(cameras)])
