@@ -30,14 +30,18 @@ BONES = CENTRE_BONES | {
 }
 
 
-def sample_adults(model: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A-pose vertices and joints in SMPL's axes. Anny's ages 0.77 to 0.87 are 18 to 75 years."""
+def sample_phenotypes() -> dict[str, np.ndarray]:
+    """Anny's ages 0.77 to 0.87 are 18 to 75 years."""
     rng = np.random.default_rng(0)
     origins = rng.dirichlet([0.6] * 3, ADULTS).T
     phenotypes = {name: rng.beta(3, 3, ADULTS) for name in ("muscle", "proportions", "cupsize", "firmness")}
     phenotypes |= dict(zip(("african", "asian", "caucasian"), origins, strict=True))
     phenotypes |= {"gender": rng.beta(0.3, 0.3, ADULTS), "age": rng.uniform(0.77, 0.87, ADULTS)}
-    phenotypes |= {"weight": rng.beta(1.6, 1.3, ADULTS), "height": rng.normal(0.38, 0.06, ADULTS)}
+    return phenotypes | {"weight": rng.beta(1.6, 1.3, ADULTS), "height": rng.normal(0.38, 0.06, ADULTS)}
+
+
+def shape_adults(model: Any, phenotypes: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A-pose vertices and joints in SMPL's axes."""
     pose = torch.eye(4).repeat(ADULTS, model.bone_count, 1, 1)
     rest = model(pose_parameters=pose, phenotype_kwargs={k: torch.tensor(v).float() for k, v in phenotypes.items()})
     heads = rest["rest_bone_heads"].numpy() @ Z_UP_TO_Y_UP
@@ -117,7 +121,7 @@ def main() -> None:
     model = anny.Anny(topology="anny-full", phenotypes="all", skinning_method="lbs").float()
     weights = skinning_weights(model)
     groups = base_mesh_groups()
-    posed = [to_t_pose(*adult, weights) for adult in zip(*sample_adults(model), strict=True)]
+    posed = [to_t_pose(*adult, weights) for adult in zip(*shape_adults(model, sample_phenotypes()), strict=True)]
     vertices, joints = (np.stack(part) for part in zip(*posed, strict=True))
 
     # MakeHuman marks joints with small cubes that are never drawn. One vertex of them is put on each of our joints,

@@ -111,13 +111,13 @@ class Body(nn.Module):
         template = self.template
         if offsets is not None:
             template = template + offsets * (self.joint_regressor == 0).all(0)[:, None]
-        pose = self._full_pose(params)
+        pose = self.full_pose(params)
         vertices, joints = lbs(
             coefficients, pose, template, basis, self.pose_basis, self.joint_regressor, self.parents, self.weights
         )
         return PosedBody(vertices + params.transl[:, None], joints + params.transl[:, None])
 
-    def _full_pose(self, params: BodyParams) -> Float[Tensor, "frames angles"]:
+    def full_pose(self, params: BodyParams) -> Float[Tensor, "frames angles"]:
         expected = 69 if self.name == "smpl" else 63
         if params.body_pose.shape[1] != expected:
             raise UserError(f"`body_pose` has {params.body_pose.shape[1]} values; {self.name} takes {expected}.")

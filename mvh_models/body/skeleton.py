@@ -30,3 +30,4 @@ _PARENT_OF: dict[str, str | None] = {
 
 JOINT = {name: index for index, name in enumerate(_PARENT_OF)}
 PARENTS = [-1 if parent is None else JOINT[parent] for parent in _PARENT_OF.values()]
+BODY_JOINTS = 22

@@ -1,6 +1,7 @@
 """Procedural people as the captures that training, evaluation and inference use without `data.root`."""
 
 from collections.abc import Collection
+from pathlib import Path
 
 import roma
 
@@ -9,14 +10,23 @@ from mvh_models.data.capture import Capture
 from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
 from mvh_models.data.splits import Splits
 from mvh_models.engine.machine import usable_cores
-from mvh_models.synthetic.cache import make_outfits, outfit_folders
+from mvh_models.paths import cache_folder
+from mvh_models.synthetic.dataset import VERSION, make_outfits, outfit_folders
+from mvh_models.synthetic.settings import SynthSettings
 
 EXAMPLE = 12
 
 
+def _cached(people: PeopleSettings) -> tuple[dict[str, list[Path]], SynthSettings]:
+    root = cache_folder() / "people" / f"v{VERSION}-{people.rig}-{people.size}px-{people.frames}f"
+    settings = SynthSettings(**people.model_dump())
+    return outfit_folders(root, settings), settings
+
+
 def procedural_splits(data: DataSettings, wanted: Collection[str]) -> Splits:
-    folders = {split: found if split in wanted else [] for split, found in outfit_folders(data.people).items()}
-    make_outfits([folder for found in folders.values() for folder in found], data.people, usable_cores())
+    every, settings = _cached(data.people)
+    folders = {split: found if split in wanted else [] for split, found in every.items()}
+    make_outfits([folder for found in folders.values() for folder in found], settings, usable_cores())
     captures = {split: [MVHumanNetPP(folder) for folder in found] for split, found in folders.items()}
     for capture in captures["train"] if data.depth == "none" else ():  # Held-out depth still scores the result.
         capture.depth_folder = None
@@ -25,9 +35,9 @@ def procedural_splits(data: DataSettings, wanted: Collection[str]) -> Splits:
 
 def example_person() -> tuple[Capture, tuple[str, str]]:
     """A test outfit that no model trains on, and two cameras 45 degrees apart in front of it."""
-    people = PeopleSettings(held_out=EXAMPLE + 1, size=768)
-    folder = outfit_folders(people)["test"][EXAMPLE]
-    make_outfits([folder], people, cores=1)
+    folders, settings = _cached(PeopleSettings(held_out=EXAMPLE + 1, size=768))
+    folder = folders["test"][EXAMPLE]
+    make_outfits([folder], settings, cores=1)
     capture = MVHumanNetPP(folder)
     body = capture.body(capture.frames[0])
     assert body is not None

@@ -74,7 +74,7 @@ class Camera:
         factor = self.K.new_tensor([width / self.width, height / self.height, 1])
         return Camera(self.K * factor[:, None], self.world_to_camera, width, height)
 
-    def window(self, left: int, top: int, width: int, height: int) -> "Camera":
+    def window(self, left: float, top: float, width: int, height: int) -> "Camera":
         """The camera of a rectangle of this one's image."""
         shift = self.K.new_tensor([[0, 0, left], [0, 0, top], [0, 0, 0]])
         return Camera(self.K - shift, self.world_to_camera, width, height)

@@ -50,6 +50,12 @@ def read_image(path: Path) -> np.ndarray:
         return np.array(image.convert("RGB"))
 
 
+def read_rgba(path: Path) -> np.ndarray:
+    """(H, W, 4) uint8."""
+    with _eight_bit(path) as image:
+        return np.array(image.convert("RGBA"))
+
+
 def read_mask(path: Path) -> np.ndarray:
     """(H, W) bool, from luminance; from alpha only in a cut-out, where alpha varies."""
     with _eight_bit(path) as image:

@@ -38,7 +38,10 @@ class Fragments:
 
 
 @numba.njit(cache=True, nogil=True)
-def _nearest_faces(xy: np.ndarray, z: np.ndarray, faces: np.ndarray, width: int, height: int) -> np.ndarray:
+def _nearest_faces(
+    xy: np.ndarray, z: np.ndarray, faces: np.ndarray, width: int, height: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel, the nearest face or -1, and the inverse of its depth."""
     nearest = np.full(height * width, -1, np.int64)
     closeness = np.zeros(height * width)
     for face in range(len(faces)):
@@ -60,15 +63,25 @@ def _nearest_faces(xy: np.ndarray, z: np.ndarray, faces: np.ndarray, width: int,
                 if inverse_depth > closeness[row * width + column]:
                     closeness[row * width + column] = inverse_depth
                     nearest[row * width + column] = face
-    return nearest
+    return nearest, closeness
+
+
+def _visibility(xy: Tensor, z: Tensor, faces: Tensor, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    arrays = (tensor.detach().contiguous().cpu().numpy() for tensor in (xy, z, faces))
+    return _nearest_faces(next(arrays), next(arrays), next(arrays), camera.width, camera.height)
+
+
+def nearest_depth(mesh: Mesh, camera: Camera) -> Float[Tensor, "h w"]:
+    """Camera z without gradients, and infinity where nothing is seen."""
+    closeness = _visibility(*camera.project(mesh.vertices), mesh.faces, camera)[1]
+    return 1 / torch.from_numpy(closeness).to(mesh.vertices).view(camera.height, camera.width)
 
 
 @full_precision
 def rasterize(mesh: Mesh, camera: Camera) -> Fragments:
     """Both sides of every face are drawn. A face with a corner nearer than 1 cm is dropped."""
     xy, z = camera.project(mesh.vertices)
-    arrays = (tensor.detach().contiguous().cpu().numpy() for tensor in (xy, z, mesh.faces))
-    nearest = _nearest_faces(next(arrays), next(arrays), next(arrays), camera.width, camera.height)
+    nearest = _visibility(xy, z, mesh.faces, camera)[0]
     covered = np.flatnonzero(nearest >= 0)
     pixels = torch.from_numpy(covered).to(z.device)
     corners = mesh.faces.index_select(0, torch.from_numpy(nearest[covered]).to(z.device))

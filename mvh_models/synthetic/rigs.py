@@ -10,6 +10,12 @@ from mvh_models.geometry.camera import Camera, intrinsics, look_at
 UP = torch.tensor([0.0, 0.0, -1.0], device="cpu")
 RING_FOCAL = 807.881 / 1024
 """The lens of MVHumanNet++, in picture widths."""
+RINGS = {
+    "ring": (2.0, [(1.59, 16)]),
+    "rig48": (2.0, [(1.59, 16), (1.1, 16), (2.07, 16)]),
+    "rig24": (2.15, [(1.5, 16), (2.0, 8)]),
+}
+"""The radius, and each layer's height and number of cameras. The paper gives no heights for its 24-camera rig."""
 
 
 def _camera(
@@ -53,7 +59,8 @@ def _varied(rng: np.random.Generator, size: int) -> list[Camera]:
 def make_rig(name: Rig, rng: np.random.Generator, size: int) -> list[Camera]:
     if name == "varied":
         return _varied(rng, size)
-    if name == "ring":
-        return [_camera(size, 22.5 * index, 2.0, 1.59, RING_FOCAL) for index in range(16)]
+    if name in RINGS:
+        radius, layers = RINGS[name]
+        return [_camera(size, 360 / n * i, radius, height, RING_FOCAL) for height, n in layers for i in range(n)]
     # Radius, height, lens, roll and principal point are all beyond the ranges of `varied`.
     return [_camera(size, 22.5 * i, 5.2, 2.9, 2.2, 35 * (-1) ** (i // 2), (0.06, -0.05)) for i in range(16)]

@@ -1,71 +1,93 @@
-"""A person in one pose, on the floor and lit, and what a camera sees of them."""
+"""A person in one pose, lit and in a room, and what a camera sees of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from scipy.spatial.transform import Rotation
+from jaxtyping import Float, UInt8
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from mvh_models.body.model import BodyParams, load_body
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.mesh import Mesh
 from mvh_models.render.mesh import rasterize
-from mvh_models.synthetic.lighting import illuminate
+from mvh_models.synthetic.backdrop import Backdrop
+from mvh_models.synthetic.lighting import Lights
+from mvh_models.synthetic.paint import Spots
 from mvh_models.synthetic.person import Person
-from mvh_models.synthetic.poses import sample_pose
-
-BODY_TO_WORLD = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-"""Stands a body up along -z, facing +x."""
+from mvh_models.synthetic.pieces import Transforms, skinned
+from mvh_models.synthetic.traits import EXPRESSIONS, traits
 
 
 @dataclass(frozen=True)
 class Shot:
-    """Every map is taken at pixel centres, so they agree exactly."""
-
-    image: Float[Tensor, "h w 3"]
-    depth: Float[Tensor, "h w"]
-    normals: Float[Tensor, "h w 3"]
-    """In the camera's OpenCV axes; zero off the person."""
+    image: UInt8[np.ndarray, "h w 3"]
+    """Anti-aliased: half from the pixel's centre and half from its corners."""
+    depth: Float[np.ndarray, "h w"]
+    """At pixel centres, like the normals; zero off the person."""
+    normals: UInt8[np.ndarray, "h w 3"]
+    """As MVHumanNet++ stores them: x right, y up and z towards the camera, from -1 to 1."""
 
 
 @dataclass(frozen=True)
 class Scene:
     person: Person
-    params: BodyParams
     mesh: Mesh
-    attributes: Float[Tensor, "vertices 10"]
-    """Surface coordinates, normals and light."""
-    backdrop: float
+    attributes: Float[Tensor, "vertices 13"]
+    """Surface coordinates, gloss, normals and light."""
+    lights: Lights
+    backdrop: Backdrop
+    landmarks: Float[np.ndarray, "landmarks 3"]
+
+    def box(self, camera: Camera) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom of the pixels that the person can touch."""
+        pixels = camera.project(self.mesh.vertices)[0].numpy().T.copy()
+        left, top = np.clip(pixels.min(1) - 1, 0, (camera.width - 1, camera.height - 1)).astype(int).tolist()
+        right, bottom = np.clip(pixels.max(1) + 2, 1, (camera.width, camera.height)).astype(int).tolist()
+        return left, top, right, bottom
 
     def shoot(self, camera: Camera) -> Shot:
-        fragments = rasterize(self.mesh, camera)
-        surface, normals, light = fragments.interpolate(self.attributes).split([4, 3, 3], -1)
-        colours = (self.person.albedo(surface) * light).clamp(0, 1)
-        normals = normalize(normals, dim=-1) @ camera.rotation.T
-        return Shot(fragments.image(colours, self.backdrop), fragments.image(fragments.depth), fragments.image(normals))
+        left, top, right, bottom = self.box(camera)
+        box, width, height = np.s_[top:bottom, left:right], right - left, bottom - top
+        centres = rasterize(self.mesh, camera.window(left, top, width, height))
+        corners = rasterize(self.mesh, camera.window(left - 0.5, top - 0.5, width + 1, height + 1))
+        values = torch.cat([grid.interpolate(self.attributes) for grid in (centres, corners)]).T.contiguous().numpy()
+        owners = self.person.owners[torch.cat([centres.corners[:, 0], corners.corners[:, 0]]).numpy()]
+        surface, gloss, normals, light, key_light = np.split(values, [5, 6, 9, 12])
+        normals /= np.sqrt(np.square(normals).sum(0)).clip(1e-6)
+        blur = float(camera.depth_of(self.mesh.vertices[0]).abs() / camera.focal) * 0.8
+        colours = Spots(surface, blur).painted([piece.paint for piece in self.person.pieces], owners) * light
+        colours += gloss * key_light * self.lights.highlight(camera, normals)
+
+        count = len(centres.pixels)
+        rgba = torch.from_numpy(np.vstack([colours.clip(0, 1) * 255, np.ones_like(gloss)]).T)
+        around = corners.image(rgba[count:]).numpy()
+        around = around[1:] + around[:-1]
+        mixed = centres.image(rgba[:count]).numpy() / 2 + (around[:, 1:] + around[:, :-1]) / 8
+        image = self.backdrop.seen_by(camera)
+        image[box] = mixed[..., :3] + image[box] * (1 - mixed[..., 3:]) + 0.5
+
+        depth, encoded = np.zeros(image.shape[:2], np.float32), np.full_like(image, 127)
+        depth[box] = centres.image(centres.depth).numpy()
+        facing = torch.from_numpy(normals[:, :count].T) @ camera.rotation.T
+        facing *= torch.where(facing[:, 2:] > 0.4, -1, 1)  # The inside of a skirt, or of long hair.
+        encoded[box] = centres.image(facing * torch.tensor([127.5, -127.5, -127.5]) + 127.5, 127).numpy()
+        return Shot(image, depth, encoded)
 
 
-def sample_scene(person: Person, rng: np.random.Generator) -> Scene:
-    pose = sample_pose(rng)
-    heading = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi))
-    orientation = heading * BODY_TO_WORLD * Rotation.from_rotvec(pose[0].numpy())
-    curls = torch.tensor(rng.uniform(0, 1.6, (2, 1, 1)) * np.array([0.9, 1, 1.1, 1, 0.3, 0])).float()
-    params = BodyParams(
-        model="open",
-        betas=person.betas[None],
-        global_orient=torch.tensor(orientation.as_rotvec()).float()[None],
-        body_pose=pose[1:].reshape(1, -1),
-        transl=torch.zeros(1, 3),
-        left_hand_pose=curls[0],
-        right_hand_pose=curls[1],
-    )
-    posed = load_body()(params, person.offsets)
-    place = torch.tensor(rng.uniform(-0.15, 0.15, 2)).float() - posed.joints[0, 0, :2]
-    transl = torch.cat([place, -posed.vertices[0, :, 2][person.faces].max()[None]])
-    mesh = Mesh(posed.vertices[0] + transl, person.faces)
+def sample_expression(rng: np.random.Generator) -> Float[np.ndarray, "expressions"]:
+    """Strengths of `EXPRESSIONS`: one or two at a time, and a smile most often."""
+    shown = rng.random(len(EXPRESSIONS)) < np.where(np.array(EXPRESSIONS) == "smile", 0.45, 0.14)
+    return (shown * rng.uniform(0.2, 0.9, len(EXPRESSIONS))).astype(np.float32)
+
+
+def make_scene(person: Person, transforms: Transforms, expression: np.ndarray, lights: Lights, room: Backdrop) -> Scene:
+    face = np.zeros_like(person.figure.points)
+    face[traits().head] = np.tensordot(expression, traits().expressions, 1)
+    vertices = np.vstack([piece.posed(transforms, face) for piece in person.pieces]).astype(np.float32)
+    vertices[:, 2] = vertices[:, 2].clip(max=0)  # Skirts and hair spread on the floor.
+    mesh = Mesh(torch.from_numpy(vertices), torch.from_numpy(person.faces))
     normals = mesh.vertex_normals()
-    attributes = torch.cat([person.surface(), normals, illuminate(mesh, normals, rng)], -1)
-    return Scene(person, replace(params, transl=transl[None]), mesh, attributes, rng.uniform(0.25, 0.6))
+    attributes = torch.cat([torch.from_numpy(person.surface), normals, lights.on(mesh, normals)], 1)
+    marked = traits().landmarks
+    landmarks = skinned((person.figure.points + face)[marked], person.figure.weights[marked], transforms)
+    return Scene(person, mesh, attributes, lights, room.under(vertices), landmarks)

@@ -1,4 +1,4 @@
-"""Procedural people, made on first use and kept in the cache."""
+"""A folder of procedural outfits, written by every core and continued after an interruption."""
 
 import multiprocessing
 import os
@@ -9,34 +9,37 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import cv2
 import torch
 from filelock import FileLock
+from threadpoolctl import threadpool_limits
 
-from mvh_models.config import PeopleSettings
 from mvh_models.io.atomic import remove_partials
 from mvh_models.io.progress import progress
-from mvh_models.paths import cache_folder
+from mvh_models.synthetic.settings import SynthSettings
 from mvh_models.synthetic.writer import write_outfit
 
-VERSION = 1
+VERSION = 2
 """Raised whenever the same outfit number would look different."""
 TREES = ("main_data/train", "main_data/test", "absdepth", "normal")
-FEW = 16
-"""Up to this many outfits are made sooner than worker processes start."""
+FEW = 20_000_000
+"""Up to this many pixels, counting 16 views a frame, are made sooner than worker processes start."""
 
 
-def outfit_folders(settings: PeopleSettings) -> dict[str, list[Path]]:
+def outfit_folders(root: Path, settings: SynthSettings) -> dict[str, list[Path]]:
     """Each split has its own range of numbers, so no setting moves a person from one to another."""
-    root = cache_folder() / "people" / f"v{VERSION}-{settings.rig}-{settings.size}px-{settings.frames}f" / "main_data"
+    main = root / "main_data"
     return {
-        "train": [root / "train" / str(100_000 + i) for i in range(settings.outfits)],
-        "validation": [root / "train" / str(500_000 + i) for i in range(max(settings.held_out // 4, 1))],
-        "test": [root / "test" / str(700_000 + i) for i in range(settings.held_out)],
+        "train": [main / "train" / str(100_000 + i) for i in range(settings.outfits)],
+        "validation": [main / "train" / str(500_000 + i) for i in range(max(settings.held_out // 4, 1))],
+        "test": [main / "test" / str(700_000 + i) for i in range(settings.held_out)],
     }
 
 
 def _start_worker() -> None:
     torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
@@ -47,10 +50,10 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def make_outfits(folders: Collection[Path], settings: PeopleSettings, cores: int) -> None:
-    """Write those of `folders` that are missing. Of several processes one writes while the others wait."""
+def make_outfits(folders: Collection[Path], settings: SynthSettings, cores: int) -> int:
+    """Write and count the missing `folders`. Of several processes one writes while the others wait."""
     if all(folder.is_dir() for folder in folders):
-        return
+        return 0
     root = next(iter(folders)).parents[2]
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):
@@ -58,15 +61,17 @@ def make_outfits(folders: Collection[Path], settings: PeopleSettings, cores: int
         for tree in TREES:
             remove_partials(root / tree)
         write = partial(write_outfit, settings=settings)
-        if len(missing) <= FEW:
-            for folder in missing:
+        pixels = len(missing) * settings.frames * 16 * max(settings.size, 256) ** 2
+        workers = min(cores, len(missing), 1 + pixels // FEW)
+        if workers <= 1:
+            for folder in progress(missing, "people", unit="outfit"):
                 write(folder)
-            return
+            return len(missing)
         print(f"Making {len(missing)} procedural outfits in {root}", flush=True)
-        workers = min(cores, 2 * len(missing) // FEW, 32)
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
         try:
             for _ in progress(pool.map(write, missing), "people", total=len(missing), unit="outfit"):
                 pass
         finally:
             pool.shutdown(cancel_futures=True)
+    return len(missing)

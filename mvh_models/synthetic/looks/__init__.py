@@ -1,0 +1,1 @@
+"""What a person looks like: skin, hair, clothes and accessories, as painted pieces of mesh."""

@@ -1,0 +1,90 @@
+"""Dressing people from a folder of MakeHuman assets. What it lacks stays procedural, so everyone is dressed."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from mvh_models.errors import UserError
+from mvh_models.io.makehuman import read_mhclo
+from mvh_models.synthetic.chance import pick
+from mvh_models.synthetic.figure import CHIN, CROWN, KNEE, LEG, SOLE, Figure
+from mvh_models.synthetic.identity import HAIR_COLOURS, Identity
+from mvh_models.synthetic.looks.assets import Asset
+from mvh_models.synthetic.looks.fabrics import ANY_COLOUR, colour_name, shade_of
+from mvh_models.synthetic.looks.layers import Layer
+from mvh_models.synthetic.paint import Spots
+from mvh_models.synthetic.pieces import as_surface
+
+PROBES = {
+    "top": [(0.06, -0.06, 0.14), (0.12, -0.03, 0.13), (0.06, -0.05, -0.06), (0.1, 0.03, -0.07), (0, 0.02, -0.07)],
+    "bottom": [(0.08, -0.38, -0.1), (0.1, -0.4, 0.11), (0.18, -0.4, 0.02), (0.12, -0.45, 0.1), (0.11, -0.44, -0.06)],
+    "shoes": [(LEG, SOLE + 0.04, 0.1), (LEG, SOLE + 0.025, 0.15), (LEG, SOLE + 0.04, -0.05)],
+}
+"""Places on the template. An asset fills a slot if it covers most of the slot's."""
+SKIRT_HELPER = range(18_002, 18_722)
+SEX_TAGS = {"man": "male", "woman": "female"}
+
+
+def _slots(path: Path, asset: Asset) -> tuple[str, ...]:
+    if "hair" in (part.lower() for part in path.parts[-3:-1]) and asset.points[:, 1].max() > CROWN - 0.02:
+        return ("hair",)
+    return tuple(slot for slot, places in PROBES.items() if asset.covers(np.array(places)).mean() > 0.55)
+
+
+def _name(slot: str, asset: Asset) -> str:
+    lowest = asset.points[:, 1].min()
+    if slot == "hair":
+        return "long" if lowest < CHIN - 0.07 else "bob" if lowest < CHIN + 0.01 else "short"
+    if slot == "bottom":
+        is_skirt = np.isin(asset.source.anchors, SKIRT_HELPER).mean() > 0.03
+        return "skirt" if is_skirt else "shorts" if lowest > KNEE - 0.1 else "trousers"
+    return slot
+
+
+@dataclass(frozen=True)
+class Wardrobe:
+    assets: dict[tuple[str, ...], list[Asset]]
+    """By the slots that they fill."""
+    unused: list[Path]
+
+    def dress(self, rng: np.random.Generator, figure: Figure, identity: Identity, layers: list[Layer]) -> list[Layer]:
+        """`layers` with assets in place of those for which there are any."""
+        wrong = {tag for sex, tag in SEX_TAGS.items() if sex != identity.sex}
+        suitable = [(s, a) for s, found in self.assets.items() for a in found if a.source.tags & {*SEX_TAGS.values()} != wrong]
+        filled, worn = set(), []
+        for index in rng.permutation(len(suitable)):
+            slots, asset = suitable[index]
+            if filled.isdisjoint(slots):
+                filled.update(slots)
+                worn.append(_wear(rng, figure, identity, slots, asset))
+        replaced = filled | ({"hat"} if "hair" in filled else set()) | ({"outer"} if filled & {"top", "bottom"} else set())
+        kept = [layer for layer in layers if replaced.isdisjoint(layer.words) and (layer.words or "shoes" not in filled)]
+        return [*kept, *worn]
+
+
+def _wear(rng: np.random.Generator, figure: Figure, identity: Identity, slots: tuple[str, ...], asset: Asset) -> Layer:
+    if slots == ("hair",):
+        layer = asset.on(figure, HAIR_COLOURS[identity.hair_colour], soft=True)
+        return replace(layer, words={"hair": _name("hair", asset), "hair_colour": identity.hair_colour})
+    layer, words = asset.on(figure, shade_of(rng, pick(rng, ANY_COLOUR)) if rng.random() < 0.6 else None), {}
+    for slot in slots:
+        colours = layer.paint(Spots(as_surface(np.array(PROBES[slot])).T, 0.01))
+        words |= {slot: _name(slot, asset), f"{slot}_colour": colour_name(np.median(colours, 1))}
+    return replace(layer, words=words)
+
+
+@cache
+def open_wardrobe(folder: str) -> Wardrobe:
+    assets, unused = defaultdict(list), []
+    for path in sorted(path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() == ".mhclo"):
+        asset = Asset(read_mhclo(path))
+        if slots := _slots(path, asset):
+            assets[slots].append(asset)
+        else:
+            unused.append(path)
+    if not assets:
+        raise UserError(f"wardrobe={folder} holds no MakeHuman clothes, shoes or hair. Give a folder with .mhclo files.")
+    return Wardrobe(dict(assets), unused)
