@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from mvh_models.config import ModelSettings
-from mvh_models.errors import UserError
 from mvh_models.family import Family
 from mvh_models.io.atomic import atomic, write_json, write_text
+from mvh_models.io.state_dicts import load_strictly
 from mvh_models.io.tensors import read_tensors, write_tensors
 from mvh_models.zoo.card import model_card
 from mvh_models.zoo.checkpoint import CARD, CONFIG, FORMAT_VERSION, WEIGHTS, Checkpoint, find_checkpoint
@@ -34,13 +34,7 @@ def save_model(
 def load_weights(family: Family, checkpoint: Checkpoint) -> None:
     """Strictly: a missing, left-over or non-finite tensor is an error."""
     path = checkpoint.folder / WEIGHTS
-    weights = read_tensors(path)
-    try:
-        family.load_state_dict(weights)
-    except RuntimeError as error:
-        raise UserError(f"{path} does not fit the model in its {CONFIG}: {str(error)[:400]}") from error
-    if broken := [key for key, tensor in weights.items() if not tensor.isfinite().all()]:
-        raise UserError(f"{path} has non-finite values in {broken[0]}. Restore it from a copy.")
+    load_strictly(family, read_tensors(path), path)
 
 
 def load(checkpoint: str | Path | Checkpoint, device: torch.device | str = "cpu") -> Family:
