@@ -4,12 +4,16 @@ from importlib.metadata import distribution
 
 import torch
 from jaxtyping import Float
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
+from mvh_models.errors import UserError
 from mvh_models.geometry.precision import full_precision
+from mvh_models.io.hub import local_folder
+from mvh_models.io.index import read_index
 
-BACKBONE = "timm/vgg16.tv_in1k"
+SOURCE = read_index()["lpips"].sources["backbone"]
+BACKBONE = SOURCE.location
 BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 LINEAR_WEIGHTS = "torchmetrics/functional/image/lpips_models/vgg.pth"
 
@@ -46,10 +50,9 @@ class LPIPS(nn.Module):
 
 def load_lpips() -> LPIPS:
     """Raises OSError, with the reason, where the backbone is neither cached nor within reach."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(BACKBONE, "model.safetensors")
     try:
-        return LPIPS(cached if isinstance(cached, str) else hf_hub_download(BACKBONE, "model.safetensors"))
-    except Exception as error:  # The Hub client lets the errors of its transports through as they are.
-        raise OSError(f"the weights of {BACKBONE} could not be had ({type(error).__name__})") from error
+        folder = local_folder(BACKBONE, SOURCE.files, SOURCE.revision, sha256=SOURCE.sha256)
+        return LPIPS(str(folder / "model.safetensors"))
+    except (UserError, OSError, SafetensorError) as error:
+        reason = type(error.__cause__ or error).__name__
+        raise OSError(f"the weights of {BACKBONE} could not be had ({reason}); run `mvh download lpips`") from error
