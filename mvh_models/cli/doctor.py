@@ -66,20 +66,15 @@ def _bodies(models: str | None) -> Finding:
 def _checkpoints() -> Finding:
     from mvh_models.zoo.folder import load
 
-    return True, ", ".join(load(name).settings.name for name in FAMILIES)
+    return True, ", ".join(load(name).settings.name for name, entry in FAMILIES.items() if entry.checkpoint())
 
 
 def _lpips() -> Finding:
-    from huggingface_hub import try_to_load_from_cache
+    from mvh_models.metrics.lpips import SOURCE
 
-    from mvh_models.metrics.lpips import BACKBONE
-
-    if isinstance(try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
-        return True, f"{BACKBONE} is cached"
-    return (
-        False,
-        f"not cached yet. It downloads on first use; for offline nodes: hf download {BACKBONE} model.safetensors",
-    )
+    if SOURCE.is_cached():
+        return True, f"{SOURCE.location} is cached"
+    return False, "not cached yet. It downloads on first use; for offline nodes: mvh download lpips"
 
 
 def _cache() -> Finding:

@@ -1,14 +1,14 @@
 """Finding a model folder from what a user typed, and reading its `config.json`."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mvh_models.config import ModelSettings, build, check_format, flatten
 from mvh_models.errors import UserError
-from mvh_models.paths import bundled
+from mvh_models.io.hub import is_hub_id
+from mvh_models.io.index import Source, read_index
 from mvh_models.zoo.registry import FAMILIES, find_family
 
 FORMAT_VERSION = 1
@@ -27,33 +27,39 @@ class Checkpoint:
             raise UserError(f"{self.folder} holds {self.settings.name} weights, not model={name}.")
 
 
-def _from_hub(repository: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    try:
-        return Path(snapshot_download(repository, allow_patterns=[CONFIG, WEIGHTS]))
-    except Exception as error:  # The Hub client lets the errors of its transports through as they are.
+def _family_folder(name: str) -> Path:
+    if (folder := find_family(name).checkpoint()) is None:
         raise UserError(
-            f"{repository} is not a folder here, and Hugging Face did not give it ({type(error).__name__}). "
-            "Check the name, your network, and `hf auth login` for a private model."
-        ) from error
+            f"{name} has no bundled checkpoint. Train one with `mvh train model={name}` and name its folder with "
+            "checkpoint= or init=, or see `mvh models` for published weights."
+        )
+    return folder
 
 
-def _locate(name: str) -> Path:
+def checkpoint_source(name: str) -> Source:
+    """Where the model folder that a user named is, without fetching it."""
+    listing, path = read_index().get(name), Path(name).expanduser()
+    if listing and "model" in listing.sources:
+        return listing.sources["model"]
     if name in FAMILIES:
-        return bundled("checkpoints") / name
-    path = Path(name).expanduser()
-    if path.is_file() and path.name in (CONFIG, WEIGHTS):
-        return path.parent
-    if path.is_dir():
-        return path / "model" if (path / "model").is_dir() else path
-    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not path.parent.exists():
-        return _from_hub(name)
-    raise UserError(f"{name} is not a zoo name ({', '.join(FAMILIES)}), a run or model folder, or a Hugging Face id.")
+        location = str(_family_folder(name))
+    elif path.is_file() and path.name in (CONFIG, WEIGHTS):
+        location = str(path.parent)
+    elif path.is_dir():
+        location = str(path / "model" if (path / "model").is_dir() else path)
+    elif is_hub_id(name):
+        location = name
+    elif listing:
+        raise UserError(f"{name} is not a model folder, so it cannot be a checkpoint. See `mvh models`.")
+    else:
+        names = ", ".join(dict.fromkeys([*FAMILIES, *read_index()]))
+        raise UserError(f"{name} is not a zoo name ({names}), a run or model folder, or a Hugging Face id.")
+    return Source(location=location, files=(CONFIG, WEIGHTS))
 
 
 def find_checkpoint(name: str | Path) -> Checkpoint:
-    folder = _locate(name if isinstance(name, str) else str(name.absolute()))
+    source = checkpoint_source(name if isinstance(name, str) else str(name.absolute()))
+    folder = Path(source.location) if Path(source.location).is_dir() else source.fetch()
     if missing := [file for file in (CONFIG, WEIGHTS) if not (folder / file).is_file()]:
         raise UserError(f"{folder} has no {' or '.join(missing)}. A run has a model once it has saved a checkpoint.")
     try:

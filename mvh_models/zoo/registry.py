@@ -1,7 +1,12 @@
 """The families by name. Nothing heavy is imported until a family is built."""
 
 import difflib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
+from importlib.resources import files
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +17,8 @@ from mvh_models.paths import bundled
 if TYPE_CHECKING:
     from mvh_models.family import Family
 
+GROUP = "mvh_models.families"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -20,9 +27,15 @@ class Entry:
     family: str
     settings: str
     request: str
+    """Like `family` and `settings`, a `module:Class` below the family's package."""
+    package: str | None = None
+    """For a family from elsewhere: its package, which also holds `presets.yaml` and perhaps `checkpoint/`."""
 
     def _resolve(self, target: str) -> Any:
-        return resolve_name(f"mvh_models.families.{self.name}.{target}")
+        return resolve_name(f"{self.package or f'mvh_models.families.{self.name}'}.{target}")
+
+    def _path(self, built_in: Path, in_package: str) -> Path:
+        return Path(str(files(self.package)), in_package) if self.package else built_in
 
     def settings_type(self) -> type[ModelSettings]:
         return self._resolve(self.settings)
@@ -31,12 +44,49 @@ class Entry:
         return self._resolve(self.request)
 
     def presets(self) -> dict[str, Any]:
-        return read_yaml(bundled("configs") / "model" / f"{self.name}.yaml")
+        return read_yaml(self._path(bundled("configs") / "model" / f"{self.name}.yaml", "presets.yaml"))
+
+    def checkpoint(self) -> Path | None:
+        """The bundled model folder, if there is one."""
+        folder = self._path(bundled("checkpoints") / self.name, "checkpoint")
+        return folder if folder.is_dir() else None
 
 
-FAMILIES = {
-    entry.name: entry
-    for entry in [
+class Families(Mapping[str, Entry]):
+    """The built-in families, then those of other packages, each imported only when it is looked up."""
+
+    def __init__(self, built_in: list[Entry]) -> None:
+        self._built_in = {entry.name: entry for entry in built_in}
+
+    @cached_property
+    def _all(self) -> dict[str, Entry | EntryPoint]:
+        others = {point.name: point for point in entry_points(group=GROUP) if point.name not in self._built_in}
+        return {**self._built_in, **others}
+
+    def __getitem__(self, name: str) -> Entry:
+        if isinstance(found := self._all[name], Entry):
+            return found
+        remedy = "Repair or uninstall the package that provides it."
+        try:
+            entry = found.load()
+        except Exception as error:  # Another package's import can raise anything.
+            raise UserError(f"model={name} cannot be loaded from {found.value} ({error!r}). {remedy}") from error
+        if not isinstance(entry, Entry) or entry.name != name or not entry.package:
+            raise UserError(f"{found.value} is not an Entry with the name {name} and a package. {remedy}")
+        return entry
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._all
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+
+FAMILIES = Families(
+    [
         Entry(
             "eva_gaussian",
             "3D Gaussians of a person from two to four calibrated, masked views, in one forward pass.",
@@ -45,7 +95,7 @@ FAMILIES = {
             "settings:EvaRequest",
         ),
     ]
-}
+)
 
 
 def find_family(name: str) -> Entry:
