@@ -1,6 +1,9 @@
 """Model cards, and the table of scores that cards and commands share."""
 
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from mvh_models.config import ModelSettings
 from mvh_models.zoo.registry import find_family
@@ -13,6 +16,7 @@ CAPTURE_TERMS = (
     "These weights were trained on captures and are bound by those captures' terms. "
     "MVHumanNet allows non-commercial use only and forbids passing on derivatives."
 )
+SCORES = "## Scores"
 
 
 def score_table(scores: dict[str, float | None]) -> str:
@@ -28,9 +32,24 @@ def score_table(scores: dict[str, float | None]) -> str:
     return "\n".join("| " + " | ".join(cell.ljust(11) for cell in row) + " |" for row in rows)
 
 
+def _front_matter(name: str, procedural_only: bool) -> str:
+    """What the Hub reads. It grants no licence: that is for the weights' owner to do, where their data allows it."""
+    fields: dict[str, Any] = {"library_name": "mvh-models", "tags": [name, "human"]}
+    if not procedural_only:
+        fields |= {"license": "other", "license_name": "training-data-terms"}
+    return f"---\n{yaml.safe_dump(fields, sort_keys=False)}---"
+
+
+def scores_section(card: Path) -> str:
+    """The end of a card from its scores on, ready to append to another; empty if it has none."""
+    text = card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""
+    return "".join(text.partition(f"\n{SCORES}\n")[1:])
+
+
 def model_card(settings: ModelSettings, training: dict[str, Any], scores: dict[str, float | None] | None) -> str:
     commands = [*training.get("earlier_commands", []), training["command"]]
     sections = [
+        _front_matter(settings.name, training["procedural_only"]),
         f"# {settings.name}",
         find_family(settings.name).summary + " Load this folder with `mvh_models.load`, or pass it as `checkpoint=`.",
         "## Training",
@@ -40,5 +59,5 @@ def model_card(settings: ModelSettings, training: dict[str, Any], scores: dict[s
         PROCEDURAL_TERMS if training["procedural_only"] else CAPTURE_TERMS,
     ]
     if scores:
-        sections += ["## Scores", "On the run's held-out set, beside its baselines.", score_table(scores)]
+        sections += [SCORES, "On the run's held-out set, beside its baselines.", score_table(scores)]
     return "\n\n".join(sections) + "\n"
