@@ -9,6 +9,9 @@ COMMANDS = {
     "train": "Train, fine-tune or resume a model",
     "infer": "Run a model on your input",
     "evaluate": "Score a model, or another method's pictures, on held-out outfits",
+    "models": "List the models and the weights that have a name",
+    "download": "Get weights by name, or all that a training command needs, for use offline",
+    "export": "Write a model folder with its card, or push it to Hugging Face",
     "check": "Find faults in a capture or a dataset; exits with status 1 if there are any",
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }
@@ -26,9 +29,14 @@ def _dispatch(words: list[str]) -> int:
     from mvh_models.config import parse_words
 
     command = import_module(f"mvh_models.cli.{name}")
-    typed = parse_words([word for word in rest if word not in HELP_FLAGS])
+    given = [word for word in rest if word not in HELP_FLAGS]
+    positional = getattr(command, "POSITIONAL", None)
+    if positional and given and "=" not in given[0] and not given[0].startswith("-"):
+        given[0] = f"{positional}={given[0]}"
+    typed = parse_words(given)
     if any(word in HELP_FLAGS for word in rest):
-        print(f"usage: mvh {name} [key=value ...]\n\n{COMMANDS[name]}.\n\n{command.describe(typed)}")
+        usage = f"{name} [{positional.upper()}]" if positional else name
+        print(f"usage: mvh {usage} [key=value ...]\n\n{COMMANDS[name]}.\n\n{command.describe(typed)}")
         return 0
     return command.run(typed)
 
