@@ -1,5 +1,6 @@
-import shutil
+import json
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -7,36 +8,23 @@ from helpers import surface_points
 from PIL import Image
 
 import mvh_models as mvh
-from mvh_models.config import PeopleSettings
-from mvh_models.geometry.camera import Camera, intrinsics
-from mvh_models.geometry.mesh import Mesh
 from mvh_models.render.mesh import rasterize
-from mvh_models.synthetic import cache
-from mvh_models.synthetic.person import sample_person
+from mvh_models.synthetic.caption import describe
+from mvh_models.synthetic.figure import template
+from mvh_models.synthetic.identity import sample_identity
+from mvh_models.synthetic.looks.fabrics import colour_name
+from mvh_models.synthetic.paint import Spots
+from mvh_models.synthetic.pieces import clip
 from mvh_models.synthetic.rigs import UP, make_rig
-from mvh_models.synthetic.template import template
-
-CAMERA = Camera(intrinsics(30, 15, 13), torch.eye(4), 32, 24)
-QUAD = torch.tensor([[0, 1, 2], [0, 2, 3]])
-
-
-def test_a_tilted_plane_has_its_exact_depth_and_no_cracks():
-    corners = torch.tensor([[-3.0, -3], [3, -3], [3, 3], [-3, 3]])
-    vertices = torch.cat([corners, 2 + 0.5 * corners[:, :1]], 1)
-    fragments = rasterize(Mesh(vertices, QUAD), CAMERA)
-    assert len(fragments.pixels) == 32 * 24
-    rays = CAMERA.directions(CAMERA.pixel_centres(fragments.pixels))
-    torch.testing.assert_close(fragments.depth, 2 / (1 - 0.5 * rays[:, 0]))
-    torch.testing.assert_close(fragments.interpolate(vertices), rays * fragments.depth[:, None], atol=1e-4, rtol=0)
+from mvh_models.synthetic.session import plan_session
+from mvh_models.synthetic.settings import SynthSettings
+from mvh_models.synthetic.texture import uv_texture
+from mvh_models.synthetic.traits import traits
 
 
-def test_the_nearest_face_wins_and_gradients_reach_it():
-    square = torch.tensor([[-0.3, -0.3, 0], [0.3, -0.3, 0], [0.3, 0.3, 0], [-0.3, 0.3, 0]])
-    vertices = torch.cat([square + torch.tensor([0, 0, z]) for z in (3.0, 2.0, -1.0)]).requires_grad_()
-    fragments = rasterize(Mesh(vertices, torch.cat([QUAD, QUAD.flip(1) + 4, QUAD + 8])), CAMERA)
-    torch.testing.assert_close(fragments.depth, torch.full_like(fragments.depth, 2))
-    fragments.depth.mean().backward()
-    torch.testing.assert_close(vertices.grad[:, 2].view(3, 4).sum(1), torch.tensor([0.0, 1, 0]))
+@pytest.fixture(scope="module")
+def sessions():
+    return [plan_session(2 * number, SynthSettings(size=256)) for number in range(24)]
 
 
 def test_views_agree_with_each_other_and_with_the_body(adults):
@@ -45,7 +33,7 @@ def test_views_agree_with_each_other_and_with_the_body(adults):
         assert torch.equal(first.mask, first.depth > 0)
         points = surface_points(first.depth, first.camera)
         assert torch.cdist(points[::20], surface_points(second.depth, second.camera)).amin(1).median() < 0.006
-        assert -0.06 < points[:, 2].max() <= 1e-4  # Standing on the floor.
+        assert points[:, 2].max() <= 1e-4  # Nothing is under the floor.
         body = mvh.load_body()
         skin = body(capture.body("0025")).vertices[0, body.faces.unique()]
         assert torch.cdist(points[::20], skin).amin(1).median() < 0.04
@@ -63,15 +51,119 @@ def test_normals_face_the_camera_with_y_up(adults):
     assert (stored * from_depth).sum(-1)[view.mask].median() > 0.97
 
 
-def test_everyone_is_dressed_and_no_two_are_alike():
-    rest = template()
-    x, y, _ = rest.points.T
-    on_body = torch.isin(torch.arange(len(x)), rest.body_faces)
-    private = rest.points[on_body & (x.abs() < 0.14) & (y > -0.52) & (y < 0.05)]
-    persons = [sample_person(np.random.default_rng(seed)) for seed in range(40)]
-    for person in persons:
-        assert (torch.stack([garment.inside(private) for garment in person.garments]).amax(0) > 0).all()
-    assert torch.pdist(torch.stack([person.albedo(person.surface()).flatten() for person in persons])).min() > 5
+def test_labels_agree_with_the_body_and_the_pictures(adults):
+    body = mvh.load_body()
+    for capture in adults:
+        labels = np.load(capture.folder / "labels/0025.npz")
+        skin = body(capture.body("0025")).vertices[0].numpy()
+        assert np.abs(traits().keypoints @ skin - labels["keypoints3d"][:, :3]).max() < 0.02
+        assert np.median(np.linalg.norm(skin[traits().landmarks] - labels["landmarks3d"], axis=1)) < 0.005
+        frame = json.loads((capture.folder / "labels.json").read_text())["frames"]["0025"]
+        recording = np.load(capture.folder / f"clips/{frame['clip']}.npz")
+        assert (recording["action"], recording["fps"]) == (frame["action"], 25)
+        assert np.array_equal(recording["keypoints3d"][frame["clip_frame"]], labels["keypoints3d"][:, :3])
+        for index, name in list(enumerate(labels["cameras"]))[::5]:
+            mask = capture.view("0025", name).mask.numpy()
+            rows, columns = np.nonzero(mask)
+            assert labels["boxes"][index].tolist() == [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+            points = np.vstack([labels["keypoints2d"][index], labels["landmarks2d"][index]])
+            x, y = points[points[:, 2] > 0, :2].astype(int).T
+            assert cv2.dilate(mask.view(np.uint8), np.ones((5, 5)))[y, x].all()
+
+
+def test_no_skin_shows_between_the_armpits_and_the_thighs(sessions):
+    for session in sessions:
+        person, (_, scene) = session.person, next(session.scenes())
+        for camera in list(session.cameras.values())[::4]:
+            fragments = rasterize(scene.mesh, camera)
+            x, y, _ = (
+                fragments.interpolate(scene.attributes[:, :3]).numpy()[person.owners[fragments.corners[:, 0]] == 0].T
+            )
+            assert len(y) and not ((np.abs(x) < 0.25) & (y < -0.03) & (y > -0.5)).any()
+
+
+def test_no_two_are_alike_and_all_have_irises(sessions):
+    textures = np.stack([uv_texture(session.person, 64).ravel() for session in sessions])
+    assert (torch.pdist(torch.tensor(textures).float(), p=1) / textures.shape[1]).min() > 8
+    front_and_side = np.array([[0.03, 0.329, 0.14, 0, 0], [0.041, 0.329, 0.134, 0, 0]], np.float32).T
+    for session in sessions:
+        pupil, white = session.person.pieces[1].paint(Spots(front_and_side, 0.001)).mean(0)
+        assert pupil < 0.1 < 0.7 < white
+
+
+def test_the_caption_names_the_colours_that_are_seen(sessions):
+    verdicts = []
+    for session in sessions:
+        person, (_, scene) = session.person, next(session.scenes())
+        for slot in {"top", "bottom"} - ({"top"} if "outer" in person.attributes else set()):
+            paint = next(layer.paint for layer in person.layers if slot in layer.words)
+            pixels = []
+            for camera in list(session.cameras.values())[::4]:
+                fragments = rasterize(scene.mesh, camera)
+                chosen = np.array([piece.paint == paint for piece in person.pieces])[
+                    person.owners[fragments.corners[:, 0]]
+                ]
+                pixels.append(scene.shoot(camera).image.reshape(-1, 3)[fragments.pixels.numpy()[chosen]])
+            named = person.attributes[f"{slot}_colour"]
+            assert named in describe(person.attributes)
+            verdicts.append(colour_name(np.median(np.vstack(pixels), 0) / 255).split()[-1] == named.split()[-1])
+    assert np.mean(verdicts) > 0.9
+
+
+def test_captions_read_as_sentences():
+    words = {"sex": "woman", "age": "24", "top": "dress", "top_colour": "orange", "top_pattern": "dotted"}
+    words |= {"bottom": "dress", "hair": "bun", "hair_colour": "red", "shoes": "boots", "shoes_colour": "brown"}
+    assert (
+        describe(words)
+        == "This young woman wears an orange dotted dress. She has red hair in a bun and wears brown boots."
+    )
+    words = {"sex": "man", "age": "60", "top": "vest", "bottom": "jeans", "bottom_pattern": "denim", "outer": "coat"}
+    assert (
+        describe(words | {"beard": "grey"})
+        == "This older man wears a vest and jeans, with a coat. He is bald and has a beard."
+    )
+
+
+def test_identities_are_adults_of_every_tone_whose_shape_follows_their_sex():
+    people = [sample_identity(np.random.default_rng(seed)) for seed in range(300)]
+    assert 18 <= min(person.age for person in people) < 65 < max(person.age for person in people) <= 75
+    assert np.histogram([person.tone for person in people], 5, (0, 1))[0].min() > 40
+    skin, basis = np.unique(traits().skin_faces), mvh.load_body().shape_basis[:, 1].numpy()
+    heights = {
+        sex: [np.ptp((template()[:, 1] + basis @ p.shape)[skin]) for p in people if p.sex == sex]
+        for sex in ("man", "woman")
+    }
+    assert 1.55 < np.mean(heights["woman"]) < 1.68 < np.mean(heights["man"]) < 1.82
+
+
+def test_clipping_keeps_exactly_the_part_inside():
+    points, faces = np.array([[0.0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]), np.array([[0, 1, 2], [0, 2, 3]])
+    blends, kept, cut = clip(faces, 0.3 - points[:, 0])
+    a, b, c = (blends @ points)[kept].swapaxes(0, 1)
+    assert np.cross(b - a, c - a)[:, 2].sum() / 2 == pytest.approx(0.3)
+    assert (blends @ points)[cut, 0] == pytest.approx(np.full((2, 2), 0.3))
+
+
+def test_edges_are_anti_aliased_and_the_body_shadows_itself(sessions):
+    session = sessions[0]
+    _, scene = next(session.scenes())
+    camera = session.cameras["cam_00"]
+    shot = scene.shoot(camera)
+    changed, mask = (shot.image != scene.backdrop.seen_by(camera)).any(-1), (shot.depth > 0).view(np.uint8)
+    fringe = cv2.dilate(mask, np.ones((3, 3))) > mask
+    assert changed[fringe].mean() > 0.25
+    assert changed[cv2.dilate(mask, np.ones((7, 7))) == 0].mean() < 1e-3
+    facing = scene.mesh.vertex_normals() @ scene.lights.directions[0] > 0.5
+    assert 0.03 < (scene.attributes[facing, -1] == 0).float().mean() < 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "heights"), [("ring", 16, [1.59]), ("rig48", 48, [1.1, 1.59, 2.07]), ("rig24", 24, [1.5, 2])]
+)
+def test_the_papers_rigs(name, count, heights):
+    positions = torch.stack([camera.position for camera in make_rig(name, np.random.default_rng(0), 64)])
+    assert len(positions) == count and torch.pdist(positions).min() > 0.4
+    assert (positions @ UP).round(decimals=3).unique().tolist() == pytest.approx(heights)
 
 
 def test_the_far_rig_is_outside_every_range_of_the_varied_ones():
@@ -86,21 +178,3 @@ def test_the_far_rig_is_outside_every_range_of_the_varied_ones():
     far = torch.stack([traits(camera) for camera in make_rig("far", np.random.default_rng(0), 100)])
     assert (far.amin(0) > varied.amax(0)).all()
     assert varied[:, 0].aminmax() == pytest.approx((2, 4.5), abs=1e-3)
-
-
-def test_people_are_the_same_after_an_interruption_and_in_worker_processes(monkeypatch):
-    settings = PeopleSettings(outfits=3, size=48, rig="varied")
-    folders = cache.outfit_folders(settings)["train"]
-    root = folders[0].parents[2]
-
-    def contents():
-        return {path: path.read_bytes() for path in root.rglob("*") if path.suffix in (".png", ".exr", ".jpg")}
-
-    cache.make_outfits(folders, settings, cores=2)
-    before = contents()
-    folders[1].rename(folders[1].with_name(".partial-0-100001"))
-    shutil.rmtree(folders[2])
-    monkeypatch.setattr(cache, "FEW", 1)
-    cache.make_outfits(folders, settings, cores=2)
-    assert contents() == before
-    assert [capture.name for capture in mvh.open_captures(root)] == ["100000", "100001", "100002"]

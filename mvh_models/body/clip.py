@@ -15,6 +15,8 @@ _MIRRORED = [JOINT["_".join(_OPPOSITE.get(word, word) for word in name.split("_"
 def turn_to_y_up(up: Float[np.ndarray, "3"]) -> Rotation:
     """The turn that takes the world axis nearest to `up` on to y."""
     axis = np.abs(up).argmax()
+    if axis == 1:  # From a camera's frame, turning about x keeps whoever faces the camera facing forward.
+        return Rotation.from_euler("x", 180 * (up[1] < 0), degrees=True)
     return Rotation.align_vectors([0, 1, 0], np.eye(3)[axis] * np.sign(up[axis]))[0]
 
 

@@ -26,16 +26,20 @@ def _line_to(bvh: Bvh, joint: int) -> list[int]:
 
 
 def _match_joints(bvh: Bvh, path: Path) -> list[int]:
-    """The source of each SMPL joint. Hands, feet and the head are found by name, and the rest by walking up from them."""
+    """The source of each SMPL joint. Hands, feet and head are found by name, and the rest by walking up."""
 
     def line(side: str, *words: str) -> list[int]:
         marker = f"({side}|{side[:1]})"
         names = [re.sub("[^a-z]", "", re.sub(r".*:|^bip\d*|^mixamorig", "", name)) for name in bvh.names]
         for word in words:
             for joint, name in enumerate(names):
-                if re.fullmatch(f"{marker}{word}|{word}{marker}", name) and len(found := _line_to(bvh, joint)) > 2 + bool(side):
+                if re.fullmatch(f"{marker}{word}|{word}{marker}", name) and len(
+                    found := _line_to(bvh, joint)
+                ) > 2 + bool(side):
                     return found
-        raise DataError(f"{path} has no joint named like {side.title()}{words[-1].title()} at the end of a chain. Rename it.")
+        raise DataError(
+            f"{path} has no joint named like {side.title()}{words[-1].title()} at the end of a chain. Rename it."
+        )
 
     to_head = line("", "head")
     source = {"head": to_head[-1]}
@@ -62,17 +66,24 @@ def _uprightness(joints: Joints) -> Float[np.ndarray, "poses"]:
     return np.min([np.vecdot(up, bone) for bone in bones], 0)
 
 
-def _calibration(joints: Float[np.ndarray, "22 3"], rest: Float[np.ndarray, "22 3"], is_zero_pose: bool) -> list[Rotation]:
+def _calibration(
+    joints: Float[np.ndarray, "22 3"], rest: Float[np.ndarray, "22 3"], is_zero_pose: bool
+) -> list[Rotation]:
     """Each SMPL joint's rotation in the world for a pose that is taken to have a straight trunk."""
 
     def axes(pose: np.ndarray) -> list[np.ndarray]:
-        return [sum(_direction(pose, f"{side}_hip", f"{side}_shoulder") for side in SIDES), _direction(pose, "right_hip", "left_hip")]
+        return [
+            sum(_direction(pose, f"{side}_hip", f"{side}_shoulder") for side in SIDES),
+            _direction(pose, "right_hip", "left_hip"),
+        ]
 
     turns = [Rotation.align_vectors(axes(joints), axes(rest))[0]]
     for name, parent in list(zip(JOINT, PARENTS, strict=True))[1:BODY_JOINTS]:
         turn = turns[0] if name.endswith("ankle") and not is_zero_pose else turns[parent]
         if end := LIMB_BONES.get(name):
-            turn = Rotation.align_vectors(_direction(joints, name, end), turn.apply(_direction(rest, name, end)))[0] * turn
+            turn = (
+                Rotation.align_vectors(_direction(joints, name, end), turn.apply(_direction(rest, name, end)))[0] * turn
+            )
         turns.append(turn)
     return turns
 

@@ -12,6 +12,7 @@ COMMANDS = {
     "models": "List the models and the weights that have a name",
     "download": "Get weights by name, or all that a training command needs, for use offline",
     "export": "Write a model folder with its card, or push it to Hugging Face",
+    "synth": "Make procedural people, with all their labels, in the layout of MVHumanNet++",
     "check": "Find faults in a capture or a dataset; exits with status 1 if there are any",
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }

@@ -12,7 +12,7 @@ DEFAULTS = {"outfits": 100, "held_out": 10, "frames": 4, "size": 256, "a_pose": 
 
 
 class CommandSettings(SynthSettings):
-    out: Folder = "data/people"
+    out: Folder = "outputs/people"
     """The dataset's folder. The same command continues it, also with more outfits."""
     workers: Count | None = None
     """Processes; by default one for each core."""
@@ -45,7 +45,9 @@ def run(typed: dict[str, str]) -> int:
     made = make_outfits(wanted, settings, command.workers or usable_cores())
     if made or not (out / "sheet.png").is_file():
         with atomic(out / "sheet.png") as path:
-            Image.fromarray(contact_sheet([int(f.name) for f in folders["train"][: 2 * SHEET : 2]], settings)).save(path)
+            Image.fromarray(contact_sheet([int(f.name) for f in folders["train"][: 2 * SHEET : 2]], settings)).save(
+                path
+            )
     print(f"{len(wanted)} outfits and {len(actions)} actions; made {made} in {time.monotonic() - started:.0f} s.")
     print(f"Look at {out / 'sheet.png'}, and train with data.root={out}")
     return 0

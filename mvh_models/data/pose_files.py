@@ -55,7 +55,9 @@ class PoseFile:
 def _entries(path: Path) -> Mapping[str, Any]:
     content = read_arrays(path) if path.suffix.lower() == ".npz" else read_value(path)
     if isinstance(content, Mapping):
-        content = next((content[key] for key in ("annots", "smpl", "smplx") if isinstance(content.get(key), list | dict)), content)
+        content = next(
+            (content[key] for key in ("annots", "smpl", "smplx") if isinstance(content.get(key), list | dict)), content
+        )
     if isinstance(content, list) and content and isinstance(content[0], Mapping):
         if len({person.get("id") for person in content}) > 1:
             raise ValueError(f"it holds {len(content)} people; keep one")
@@ -65,7 +67,9 @@ def _entries(path: Path) -> Mapping[str, Any]:
 
 def _first(entries: Mapping[str, Any], keys: tuple[str, ...]) -> np.ndarray | None:
     value = next((entries[key] for key in keys if entries.get(key) is not None), None)
-    return None if value is None else np.asarray(value.detach() if isinstance(value, torch.Tensor) else value, np.float32)
+    return (
+        None if value is None else np.asarray(value.detach() if isinstance(value, torch.Tensor) else value, np.float32)
+    )
 
 
 def _are_matrices(values: np.ndarray) -> bool:
@@ -98,7 +102,7 @@ def _rotations(entries: Mapping[str, Any]) -> Float[np.ndarray, "frames joints 3
     elif whole is not None:
         rotations = _axis_angles(whole, WHOLE_JOINTS)
     else:
-        raise ValueError(f"it has none of {', '.join(BODY + WHOLE)}; it has {', '.join(map(str, entries)) or 'nothing'}")
+        raise ValueError(f"it holds no SMPL parameters under any of the names {', '.join(BODY + WHOLE)}")
     if root is not None:
         rotations[:, 0] = _axis_angles(root, (1,))[:, 0]
     return rotations
@@ -112,7 +116,9 @@ def _hands(entries: Mapping[str, Any], rotations: np.ndarray) -> list[np.ndarray
     if joined is not None:
         return [*np.split(joined.reshape(len(flat), 90), 2, 1)]
     hands = (_first(entries, (f"{side}_hand_pose",)) for side in ("left", "right"))
-    return [h if h is None else (_axis_angles(h, (15,)) if _are_matrices(h) else h).reshape(len(flat), -1) for h in hands]
+    return [
+        h if h is None else (_axis_angles(h, (15,)) if _are_matrices(h) else h).reshape(len(flat), -1) for h in hands
+    ]
 
 
 def _known_up(entries: Mapping[str, Any], joints: int) -> Axis | None:

@@ -76,7 +76,9 @@ def read_mhclo(path: Path) -> Mhclo:
             else:
                 rows.append(words if len(words) > 1 else [*words * 3, "1", *"00000"])
         table = np.array(rows, np.float32).reshape(len(rows), 9)
-        spans = [range(int(a), min(int(b or a) + 1, BASE_VERTICES)) for a, b in re.findall(r"(\d+)(?: - (\d+))?", hidden)]
+        spans = [
+            range(int(a), min(int(b or a) + 1, BASE_VERTICES)) for a, b in re.findall(r"(\d+)(?: - (\d+))?", hidden)
+        ]
         given = {axis: entries[f"{name}_scale"] for axis, name in enumerate("xyz") if f"{name}_scale" in entries}
         scales = {axis: (int(a), int(b), float(length) * DECIMETRE) for axis, (a, b, length) in given.items()}
         faces, uv = _read_obj(_beside(path, entries["obj_file"]))

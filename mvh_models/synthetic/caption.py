@@ -43,4 +43,5 @@ def describe(words: Mapping[str, str]) -> str:
     facts = ["is bald"] * ("hair" not in words) + [
         f"{verb} {_listed(x)}" for verb, x in (("has", has), ("wears", extras)) if x
     ]
-    return f"This {'young ' if age < 30 else 'older ' if age >= 55 else ''}{words['sex']} wears {clothes}. {pronoun} {_listed(facts)}."
+    adjective = "young " if age < 30 else "older " if age >= 55 else ""
+    return f"This {adjective}{words['sex']} wears {clothes}. {pronoun} {_listed(facts)}."

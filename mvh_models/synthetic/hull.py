@@ -31,7 +31,7 @@ class Hull:
 
     @classmethod
     def around(cls, points: Points, taper: float, axis: int = 1, hangs: int = -1, beyond: float = 0) -> "Hull":
-        """`taper` is the most it narrows per metre in the direction `hangs`, in which it goes on `beyond` the points."""
+        """`taper` is the most it narrows per metre in the direction `hangs`, where it goes `beyond` the points."""
         along = points[:, axis]
         start = along.min() - beyond * (hangs < 0)
         levels = np.arange(start, along.max() + beyond * (hangs > 0) + SPACING, SPACING)

@@ -82,7 +82,9 @@ def clip(faces: Faces, inside: Field) -> tuple[sparse.csr_array, Faces, Int[np.n
 
 def subdivided(faces: Faces, count: int) -> tuple[sparse.csr_array, Faces]:
     """Four faces for each, and the vertices as blends of the `count` old ones."""
-    edges, numbers = np.unique(np.sort(np.c_[faces.ravel(), np.roll(faces, -1, 1).ravel()]), axis=0, return_inverse=True)
+    edges, numbers = np.unique(
+        np.sort(np.c_[faces.ravel(), np.roll(faces, -1, 1).ravel()]), axis=0, return_inverse=True
+    )
     (a, b, c), (ab, bc, ca), old = faces.T, count + numbers.reshape(-1, 3).T, sparse.eye_array(count, format="csr")
     blends = sparse.vstack([old, (old[edges[:, 0]] + old[edges[:, 1]]) / 2], "csr")
     return blends, np.vstack([np.c_[a, ab, ca], np.c_[ab, b, bc], np.c_[ca, bc, c], np.c_[ab, bc, ca]])

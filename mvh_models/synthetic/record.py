@@ -33,6 +33,8 @@ def claim_folder(out: Path, settings: SynthSettings) -> None:
         write_json(out / RECORD, wanted)
     with reading(out / RECORD):
         stored = json.loads((out / RECORD).read_bytes())
-        changes = [f"\n  {key} was {stored.get(key)} and is now {now}" for key, now in wanted.items() if stored.get(key) != now]
+        changes = [
+            f"\n  {key} was {stored.get(key)} and is now {now}" for key, now in wanted.items() if stored.get(key) != now
+        ]
     if changes:
         raise UserError(f"{out} was made with other settings:{''.join(changes)}\nRepeat them, or choose another out=.")

@@ -31,7 +31,9 @@ def _skin_tree() -> KDTree:
 
 def _look_up(texture: np.ndarray, uv: Float[np.ndarray, "2 n"]) -> Float[np.ndarray, "channels n"]:
     height, width = texture.shape[:2]
-    return texture[(-uv[1] % 1 * height).astype(int) % height, (uv[0] % 1 * width).astype(int) % width].T / np.float32(255)
+    return texture[(-uv[1] % 1 * height).astype(int) % height, (uv[0] % 1 * width).astype(int) % width].T / np.float32(
+        255
+    )
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,9 @@ class Asset:
     def _texel(self) -> float:
         """Its usual size on the asset, in metres."""
         _, faces, uv = self._mesh
-        metres, shares = (np.linalg.norm(values[faces[:, 0]] - values[faces[:, 1]], axis=1).sum() for values in (self.points, uv))
+        metres, shares = (
+            np.linalg.norm(values[faces[:, 0]] - values[faces[:, 1]], axis=1).sum() for values in (self.points, uv)
+        )
         return float(metres / max(shares, 1e-6) / len(self.source.texture))
 
     def on(self, figure: Figure, dye: Colour | None, soft: bool = False) -> Layer:

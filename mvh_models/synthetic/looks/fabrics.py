@@ -25,6 +25,8 @@ COLOURS = {
     "brown": (0.4, 0.26, 0.16),
     "beige": (0.78, 0.69, 0.53),
 }
+MUTED = {"blue": (0.28, 0.4, 0.55), "green": (0.27, 0.32, 0.25), "red": (0.4, 0.13, 0.16)}
+"""Duller colours that go by the same names: denim, olive and wine."""
 ANY_COLOUR = dict.fromkeys(COLOURS, 1.0) | {"black": 1.8, "white": 1.8, "grey": 1.3, "red": 1.3}
 SOBER = dict.fromkeys(COLOURS, 0.6) | {"black": 3, "grey": 2, "dark blue": 1.5, "beige": 1.5, "brown": 1.5, "green": 1}
 DENIM = {"blue": 3, "dark blue": 2, "light blue": 1.5, "black": 1, "grey": 0.7}
@@ -38,8 +40,9 @@ def shade_of(rng: np.random.Generator, name: str) -> Float[np.ndarray, "3"]:
 
 def colour_name(colour: Float[np.ndarray, "3"]) -> str:
     """The nearest of `COLOURS`, with hue counting for more than lightness, which light and shade change."""
-    lab = cv2.cvtColor(np.array([[colour, *COLOURS.values()]], np.float32), cv2.COLOR_RGB2Lab)[0] * (0.6, 1, 1)
-    return list(COLOURS)[np.linalg.norm(lab[1:] - lab[0], axis=1).argmin()]
+    names, examples = zip(*COLOURS.items(), *MUTED.items(), strict=True)
+    lab = cv2.cvtColor(np.array([[colour, *examples]], np.float32), cv2.COLOR_RGB2Lab)[0] * (0.6, 1, 1)
+    return names[np.linalg.norm(lab[1:] - lab[0], axis=1).argmin()]
 
 
 @dataclass(frozen=True)

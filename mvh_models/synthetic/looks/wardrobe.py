@@ -10,13 +10,13 @@ import numpy as np
 from mvh_models.errors import UserError
 from mvh_models.io.makehuman import read_mhclo
 from mvh_models.synthetic.chance import pick
-from mvh_models.synthetic.figure import CHIN, CROWN, KNEE, LEG, SOLE, Figure
+from mvh_models.synthetic.figure import ANKLE, CHIN, CROTCH, CROWN, KNEE, LEG, SOLE, Figure
 from mvh_models.synthetic.identity import HAIR_COLOURS, Identity
 from mvh_models.synthetic.looks.assets import Asset
 from mvh_models.synthetic.looks.fabrics import ANY_COLOUR, colour_name, shade_of
 from mvh_models.synthetic.looks.layers import Layer
 from mvh_models.synthetic.paint import Spots
-from mvh_models.synthetic.pieces import as_surface
+from mvh_models.synthetic.pieces import Piece, as_surface
 
 PROBES = {
     "top": [(0.06, -0.06, 0.14), (0.12, -0.03, 0.13), (0.06, -0.05, -0.06), (0.1, 0.03, -0.07), (0, 0.02, -0.07)],
@@ -24,7 +24,6 @@ PROBES = {
     "shoes": [(LEG, SOLE + 0.04, 0.1), (LEG, SOLE + 0.025, 0.15), (LEG, SOLE + 0.04, -0.05)],
 }
 """Places on the template. An asset fills a slot if it covers most of the slot's."""
-SKIRT_HELPER = range(18_002, 18_722)
 SEX_TAGS = {"man": "male", "woman": "female"}
 
 
@@ -39,7 +38,7 @@ def _name(slot: str, asset: Asset) -> str:
     if slot == "hair":
         return "long" if lowest < CHIN - 0.07 else "bob" if lowest < CHIN + 0.01 else "short"
     if slot == "bottom":
-        is_skirt = np.isin(asset.source.anchors, SKIRT_HELPER).mean() > 0.03
+        is_skirt = np.abs(asset.points[asset.points[:, 1] < CROTCH - 0.08, 0]).min(initial=1) < 0.01
         return "skirt" if is_skirt else "shorts" if lowest > KNEE - 0.1 else "trousers"
     return slot
 
@@ -53,16 +52,37 @@ class Wardrobe:
     def dress(self, rng: np.random.Generator, figure: Figure, identity: Identity, layers: list[Layer]) -> list[Layer]:
         """`layers` with assets in place of those for which there are any."""
         wrong = {tag for sex, tag in SEX_TAGS.items() if sex != identity.sex}
-        suitable = [(s, a) for s, found in self.assets.items() for a in found if a.source.tags & {*SEX_TAGS.values()} != wrong]
+        suitable = [
+            (s, a) for s, found in self.assets.items() for a in found if a.source.tags & {*SEX_TAGS.values()} != wrong
+        ]
         filled, worn = set(), []
         for index in rng.permutation(len(suitable)):
             slots, asset = suitable[index]
             if filled.isdisjoint(slots):
                 filled.update(slots)
                 worn.append(_wear(rng, figure, identity, slots, asset))
-        replaced = filled | ({"hat"} if "hair" in filled else set()) | ({"outer"} if filled & {"top", "bottom"} else set())
-        kept = [layer for layer in layers if replaced.isdisjoint(layer.words) and (layer.words or "shoes" not in filled)]
-        return [*kept, *worn]
+        replaced = (
+            filled | ({"hat"} if "hair" in filled else set()) | ({"outer"} if filled & {"top", "bottom"} else set())
+        )
+        kept = [
+            layer for layer in layers if replaced.isdisjoint(layer.words) and (layer.words or "shoes" not in filled)
+        ]
+        return _with_socks_tucked_in([*kept, *worn], figure)
+
+
+def _with_socks_tucked_in(layers: list[Layer], figure: Figure) -> list[Layer]:
+    """Assets are made one by one, and the socks of one come through the trousers of another."""
+    hems = [p.points[:, 1].min() for layer in layers if layer.words.get("bottom") == "trousers" for p in layer.extras]
+    top = max(min(hems, default=9) + 0.02, figure.height(ANKLE))
+
+    def tucked(piece: Piece) -> Piece:
+        return replace(piece, faces=piece.faces[piece.points[piece.faces, 1].min(1) < top])
+
+    only_shoes = {"shoes", "shoes_colour"}
+    return [
+        replace(layer, extras=[*map(tucked, layer.extras)]) if {*layer.words} == only_shoes else layer
+        for layer in layers
+    ]
 
 
 def _wear(rng: np.random.Generator, figure: Figure, identity: Identity, slots: tuple[str, ...], asset: Asset) -> Layer:
@@ -71,8 +91,10 @@ def _wear(rng: np.random.Generator, figure: Figure, identity: Identity, slots: t
         return replace(layer, words={"hair": _name("hair", asset), "hair_colour": identity.hair_colour})
     layer, words = asset.on(figure, shade_of(rng, pick(rng, ANY_COLOUR)) if rng.random() < 0.6 else None), {}
     for slot in slots:
-        colours = layer.paint(Spots(as_surface(np.array(PROBES[slot])).T, 0.01))
-        words |= {slot: _name(slot, asset), f"{slot}_colour": colour_name(np.median(colours, 1))}
+        colours = layer.paint(
+            Spots(as_surface(np.repeat(PROBES[slot], 20, 0) + rng.normal(0, 0.01, (20 * len(PROBES[slot]), 3))).T, 0.01)
+        )
+        words |= {slot: _name(slot, asset), f"{slot}_colour": colour_name(colours.mean(1))}
     return replace(layer, words=words)
 
 
@@ -86,5 +108,7 @@ def open_wardrobe(folder: str) -> Wardrobe:
         else:
             unused.append(path)
     if not assets:
-        raise UserError(f"wardrobe={folder} holds no MakeHuman clothes, shoes or hair. Give a folder with .mhclo files.")
+        raise UserError(
+            f"wardrobe={folder} holds no MakeHuman clothes, shoes or hair. Give a folder with .mhclo files."
+        )
     return Wardrobe(dict(assets), unused)

@@ -26,7 +26,9 @@ def open_library(folder: str | None) -> Library:
     if folder is None:
         return Library()
     files = sorted(path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in (".bvh", ".npz"))
-    clips = {p.relative_to(folder).with_suffix("").as_posix(): _read(p) for p in files if not p.name.endswith(NOT_MOTIONS)}
+    clips = {
+        p.relative_to(folder).with_suffix("").as_posix(): _read(p) for p in files if not p.name.endswith(NOT_MOTIONS)
+    }
     if not clips:
         raise UserError(f"motions={folder} holds no .bvh or AMASS .npz files.")
     return Library(clips)
