@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 import OpenEXR
 import torch
-from jaxtyping import Float
-from PIL import Image, ImageOps
+from jaxtyping import Float, UInt8
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from mvh_models.errors import DataError
+from mvh_models.io.sparse_png import read_lit_part
 
 MAX_PIXELS = 80_000_000
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+JPEG_REDUCTIONS = (1, 2, 4, 8)
+"""Factors by which a JPEG can be shrunk as it is decoded."""
 LARGEST_LABEL = 32
 """A mask with no value above this holds part labels, or 0 and 1, and not shades of grey."""
 
@@ -25,14 +30,20 @@ def _check_size(path: Path, width: int, height: int) -> None:
 
 
 @contextmanager
-def _decoded(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             _check_size(path, *image.size)
-            ImageOps.exif_transpose(image, in_place=True)
             yield image
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise DataError(f"Cannot read the picture {path} ({error}). Restore or remove it.") from error
+
+
+@contextmanager
+def _decoded(path: Path) -> Iterator[Image.Image]:
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        yield image
 
 
 @contextmanager
@@ -47,19 +58,63 @@ def read_image(path: Path) -> np.ndarray:
     with _eight_bit(path) as image:
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-        return np.array(image.convert("RGB"))
+        return _rgb(image)
+
+
+def _rgb(image: Image.Image) -> UInt8[np.ndarray, "h w 3"]:
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+class Picture:
+    """What `read_image` gives, but an upright JPEG is decoded only when, and as far as, its pixels are asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _opened(path) as image:
+            self._deferred = image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            self.size: tuple[int, int] = image.size
+        if not self._deferred:
+            self.size = (self.pixels.shape[1], self.pixels.shape[0])
+
+    @cached_property
+    def pixels(self) -> UInt8[np.ndarray, "h w 3"]:
+        return read_image(self.path)
+
+    def substitute(self, pixels: UInt8[np.ndarray, "h w 3"]) -> None:
+        self.pixels, self._deferred = pixels, False
+
+    def region(self, left: int, top: int, width: int, height: int, reduction: int) -> UInt8[np.ndarray, "h w 3"]:
+        """A rectangle whose edges are multiples of `reduction`, one of `JPEG_REDUCTIONS`, shrunk by that factor."""
+        if self._deferred:
+            with _opened(self.path) as image:
+                draft = image.draft("RGB", (image.width // reduction, image.height // reduction))
+                step = round(self.size[0] / draft[1][2]) if draft else 1
+                pixels = _rgb(image.crop((left // step, top // step, (left + width) // step, (top + height) // step)))
+        else:
+            pixels = self.pixels[top : top + height, left : left + width]
+        return cv2.resize(pixels, (width // reduction, height // reduction), interpolation=cv2.INTER_AREA)
+
+
+def _lit(image: Image.Image) -> np.ndarray:
+    grey = np.asarray(image if image.mode == "L" else image.convert("L"))
+    brightest = int(grey.max())
+    return grey > (brightest // 2 if brightest > LARGEST_LABEL else 0)
 
 
 def read_mask(path: Path) -> np.ndarray:
     """(H, W) bool, from luminance; from alpha only in a cut-out, where alpha varies."""
+    with _opened(path) as image:
+        if image.format == "PNG" and (found := read_lit_part(path, *image.size)):
+            part, left, top = found
+            mask = np.zeros((image.height, image.width), bool)
+            mask[top : top + part.height, left : left + part.width] = _lit(part)
+            return mask
     with _eight_bit(path) as image:
         if image.has_transparency_data:
             alpha = np.asarray(image.convert("RGBA"))[..., 3]
             if alpha.min() < 128 <= alpha.max():
                 return alpha >= 128
-        grey = np.asarray(image.convert("L"))
-    brightest = int(grey.max())
-    return grey > (brightest // 2 if brightest > LARGEST_LABEL else 0)
+        return _lit(image)
 
 
 def read_depth(path: Path) -> np.ndarray:
