@@ -19,6 +19,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Angle = Annotated[float, Field(gt=0, le=180)]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(lambda text: str(Path(text).expanduser().resolve()))]
+FolderOrNone = Annotated[Literal["none"] | Folder | None, Field(union_mode="left_to_right")]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Preset = Literal["test", "demo", "paper", "bundled"]
 Rig = Literal["ring", "rig48", "rig24", "varied", "far"]
@@ -75,8 +76,12 @@ class PeopleSettings(Settings):
 class SourceSettings(Settings):
     root: Folder | None = None
     """One capture or a folder of them. Training and evaluation use procedural people without it."""
-    depth: Annotated[Literal["none"] | Folder | None, Field(union_mode="left_to_right")] = None
+    depth: FolderOrNone = None
     """The absdepth folder of MVHumanNet++, if it is not beside main_data; none ignores depth maps."""
+    normals: FolderOrNone = None
+    """The normal folder of MVHumanNet++, if it is not beside main_data; none ignores normal maps."""
+    captions: FolderOrNone = None
+    """MVHumanNet's textual_description folder or one of its files, if not beside the outfits; none ignores captions."""
     up: Axis | None = None
     """The world's up axis, where the layout and the cameras do not settle it."""
     persons: Folder | None = None
@@ -92,6 +97,8 @@ class DataSettings(SourceSettings):
 class BodySettings(Settings):
     models: Folder | None = None
     """Folder with your SMPL and SMPL-X files."""
+    stand_in: bool = False
+    """Pose the open body in place of SMPL and SMPL-X fits, which then needs no files but lines up less well."""
 
 
 class LoopSettings(Settings):

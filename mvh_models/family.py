@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from mvh_models.config import EvalSettings, ModelSettings, Request
 from mvh_models.data.capture import Capture
 from mvh_models.io.outputs import Outputs
 from mvh_models.metrics.scorer import ImageScorer
+
+Part = Literal["depth", "normals", "captions"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Evaluation:
 class Family(nn.Module, ABC):
     """Built from its settings alone, offline. Whatever must survive a resume is a parameter or a buffer."""
 
-    paper_needs: tuple[str, ...] = ()
+    paper_needs: tuple[Part, ...] = ()
     """The parts of MVHumanNet++ outside its main tree that the published recipe uses."""
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -85,6 +87,11 @@ class Family(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def crop_size(self) -> int | None:
+        """The `size` that training gives to `Capture.closeup`, and so the one for `mvh prepare`."""
+        return None
 
     def prepare(self) -> str:
         """Check what the family needs on its device, before any work starts, and say what it will use."""

@@ -149,5 +149,6 @@ def test_wrong_extrinsics_are_noticed(fault):
 def test_rough_masks_differ_but_keep_the_person(adults):
     view = adults[0].view("0025", "cam_00")
     for seed in range(20):
-        rough = with_rough_mask(view, np.random.default_rng(seed)).mask
-        assert 0.45 < (rough & view.mask).sum() / (rough | view.mask).sum() < 1
+        rough = with_rough_mask(view, np.random.default_rng(seed))
+        mask = crop(rough, view.camera).mask > 0.5
+        assert 0.45 < (mask & view.mask).sum() / (mask | view.mask).sum() < 1

@@ -28,17 +28,29 @@ def with_colour_cast(crops: Crops, gains: Float[Tensor, "*views 3"]) -> Crops:
     return replace(crops, image=torch.minimum(crops.image * gains[..., None, None], crops.mask[..., None, :, :]))
 
 
-def with_rough_mask(view: View, rng: np.random.Generator) -> View:
-    """A mask as segmenters get it wrong: a wavering edge, and sometimes a part lost or background joined on."""
+def _with_border(view: View, border: int) -> View:
+    """A copy of the mask's rectangle, with black around it."""
     left, top, width, height = cv2.boundingRect(view.person().view(np.uint8))
-    size = max(width, height)
-    border = size // 8
-    box = np.s_[max(top - border, 0) : top + height + border, max(left - border, 0) : left + width + border]
-    true = view.person()[box]
+
+    def framed(array: np.ndarray) -> np.ndarray:
+        return np.pad(array[top : top + height, left : left + width], [(border,) * 2] * 2 + [(0, 0)] * (array.ndim - 2))
+
+    camera = view.camera.window(left - border, top - border, width + 2 * border, height + 2 * border)
+    depth = None if view.depth is None else torch.from_numpy(framed(view.depth.numpy()))
+    return View(view.name, framed(view.pixels), camera, torch.from_numpy(framed(view.person())), depth)
+
+
+def with_rough_mask(view: View, rng: np.random.Generator) -> View:
+    """A mask as segmenters get it wrong: a wavering edge, and sometimes a part lost or background joined on.
+
+    The result shows the person and a border, whatever the size of `view`.
+    """
+    size = max(cv2.boundingRect(view.person().view(np.uint8))[2:])
+    view = _with_border(view, size // 8)
+    true = view.person()
     soft = cv2.GaussianBlur(true.astype(np.float32), (0, 0), size * rng.uniform(0.002, 0.007))
     waver = cv2.resize(rng.normal(0.5 + rng.normal(0, 0.1), 0.1, (16, 12)).astype(np.float32), soft.shape[::-1])
     rough = (soft > waver.clip(0.1, 0.9)).astype(np.uint8)
-    pixels = view.pixels.copy()
     if rng.random() < 0.3:
         rows, columns = np.nonzero(true)
         spot = rows.argmin() if rng.random() < 0.25 else rng.integers(len(rows))  # Heads are lost most often.
@@ -48,7 +60,5 @@ def with_rough_mask(view: View, rng: np.random.Generator) -> View:
         rough = rough & ~blob if rng.random() < 0.5 else rough | blob
     if rough.sum() < true.sum() / 2:
         return view
-    pixels[box][(rough > 0) & ~true] = rng.uniform(0, 1) ** 2 * 200 + rng.uniform(0, 50, 3)
-    mask = np.zeros_like(view.person())
-    mask[box] = rough
-    return replace(view, pixels=pixels, mask=torch.from_numpy(mask))
+    view.pixels[(rough > 0) & ~true] = rng.uniform(0, 1) ** 2 * 200 + rng.uniform(0, 50, 3)
+    return replace(view, mask=torch.from_numpy(rough.view(bool)))

@@ -28,6 +28,11 @@ def rescaled(K: np.ndarray, calibrated: Sequence[float], width: int, height: int
     return K * np.array([[width / calibrated[0]], [height / calibrated[1]], [1]])
 
 
+def same_shape(size: Sequence[float], other: Sequence[float], tolerance: float = 0.01) -> bool:
+    """Whether two widths and heights could be those of one picture, resized."""
+    return bool(abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= tolerance)
+
+
 def is_off_centre(K: np.ndarray, width: int, height: int) -> bool:
     """Whether the principal point betrays a picture of another size than the calibrated one."""
     return bool(max(abs(K[0, 2] / width - 0.5), abs(K[1, 2] / height - 0.5)) > 0.2)
@@ -47,6 +52,15 @@ def snapped_to_axis(direction: Float[Tensor, "3"]) -> Float[Tensor, "3"]:
 def _source_positions(K: tuple[float, ...], distortion: tuple[float, ...], size: tuple[int, int]) -> np.ndarray:
     matrix = np.reshape(K, (3, 3)) - HALF_PIXEL
     return cv2.initUndistortRectifyMap(matrix, np.array(distortion), np.eye(3), matrix, size, cv2.CV_32FC2)[0]
+
+
+def undistorted_points(
+    pixels: Float[np.ndarray, "n 2"], K: Float[np.ndarray, "3 3"], distortion: Sequence[float]
+) -> Float[np.ndarray, "n 2"]:
+    """Where positions in a picture lie after `undistorted`."""
+    if not any(distortion):
+        return pixels
+    return cv2.undistortImagePoints(np.ascontiguousarray(pixels[:, None]), K, np.array(distortion)).reshape(-1, 2)
 
 
 def undistorted(picture: np.ndarray, K: np.ndarray, distortion: Sequence[float], smooth: bool) -> np.ndarray:

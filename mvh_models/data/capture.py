@@ -5,11 +5,11 @@ import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import cv2
 import numpy as np
@@ -19,49 +19,44 @@ from torch import Tensor
 
 from mvh_models.body.model import BodyParams
 from mvh_models.config import Axis
-from mvh_models.data.calibration import axis_vector, undistorted
+from mvh_models.data.calibration import axis_vector, same_shape, undistorted, undistorted_points
+from mvh_models.data.captions import find_caption
+from mvh_models.data.closeup import Closeup, close_in
+from mvh_models.data.closeup_files import fingerprint, outfit_folder, read_closeup, write_closeup
+from mvh_models.data.detections import Detection
+from mvh_models.data.view import View, required_mask
 from mvh_models.errors import DataError, UserError
 from mvh_models.geometry.camera import Camera
-from mvh_models.io.images import IMAGE_SUFFIXES, read_image, read_mask, to_tensor
+from mvh_models.io.images import IMAGE_SUFFIXES, Picture, read_mask
 
 PASSING_ERRORS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN)
 """What a network disk answers while it recovers."""
 RETRY_SECONDS = (0.5, 5.0, 20.0)
+T = TypeVar("T")
+Place = Path | Literal["none"] | None
+"""Of a part that is kept outside the outfits: None looks beside them, and "none" leaves it unread."""
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    depth: Path | Literal["none"] | None = None
-    """The depth tree of MVHumanNet++, where it is not beside the outfits; "none" leaves depth unread."""
+    depth: Place = None
     up: Axis | None = None
+    normals: Place = None
+    captions: Place = None
 
 
 DEFAULT_OPTIONS = ReadOptions()
 
 
-@dataclass(frozen=True)
-class View:
-    """One picture, at its stored size and free of lens distortion."""
-
-    name: str
-    pixels: np.ndarray
-    """(h, w, 3) uint8."""
-    camera: Camera
-    mask: Bool[Tensor, "h w"] | None
-    depth: Float[Tensor, "h w"] | None
-    """Camera z in metres; 0 off the person."""
-
-    @cached_property
-    def image(self) -> Float[Tensor, "3 h w"]:
-        return to_tensor(self.pixels)
-
-    def person(self) -> np.ndarray:
-        """The mask, for work that cannot go on without one."""
-        if self.mask is None:
-            raise DataError(f"{self.name} has no mask. Add one with the picture's name under masks/CAMERA/.")
-        if not self.mask.numpy().any():
-            raise DataError(f"The mask of {self.name} is empty. Choose another view, or repair the mask.")
-        return self.mask.numpy()
+def retried(read: Callable[[], T]) -> T:
+    for pause in RETRY_SECONDS:
+        try:
+            return read()
+        except (DataError, OSError) as error:
+            if getattr(error.__cause__ or error, "errno", None) not in PASSING_ERRORS:
+                raise
+            time.sleep(pause)
+    return read()
 
 
 def _natural_order(name: str) -> list[str]:
@@ -82,11 +77,11 @@ def find_picture(folder: Path, stem: str) -> Path | None:
 
 
 def fitted_to(array: np.ndarray, camera: Camera, path: Path) -> np.ndarray:
-    """A mask or depth map at the size of the camera's picture."""
-    width, height, (own_height, own_width) = camera.width, camera.height, array.shape
+    """A mask, depth map or normal map at the size of the camera's picture."""
+    width, height, (own_height, own_width) = camera.width, camera.height, array.shape[:2]
     if (own_width, own_height) == (width, height):
         return array
-    if abs(own_width * height / (own_height * width) - 1) > 0.01:
+    if not same_shape((own_width, own_height), (width, height)):
         raise DataError(f"{path} is {own_width}x{own_height} but its picture is {width}x{height}. Make them agree.")
     return cv2.resize(array, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
@@ -109,9 +104,6 @@ class Capture(ABC):
         self.folder, self.options = folder, options
         self.name = folder.name
         self.split = folder.parent.name if folder.parent.name in ("train", "test") else None
-        self.person = self._person()
-        """Outfits with the same value stay in one split."""
-        self.depth_folder = None if options.depth == "none" else self._depth_folder()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.folder)!r})"
@@ -119,6 +111,37 @@ class Capture(ABC):
     @staticmethod
     @abstractmethod
     def recognises(folder: Path) -> bool: ...
+
+    @cached_property
+    def person(self) -> str:
+        """Outfits with the same value stay in one split."""
+        return self._person()
+
+    @cached_property
+    def depth_folder(self) -> Path | None:
+        """Set it to None to leave depth unread."""
+        return None if self.options.depth == "none" else self._depth_folder()
+
+    @cached_property
+    def normals_folder(self) -> Path | None:
+        return None if self.options.normals == "none" else self._normals_folder()
+
+    @cached_property
+    def caption(self) -> str | None:
+        """What the person looks like and wears."""
+        if (given := self.options.captions) == "none":
+            return None
+        if given is not None:
+            places = [given, given / "textual_description"]
+        elif own := self._caption():
+            return own
+        else:
+            places = self.trees_beside("textual_description")
+        return next(filter(None, (find_caption(place, self.folder.name) for place in places)), None)
+
+    def trees_beside(self, name: str) -> list[Path]:
+        """Where a part of the dataset that is a download of its own may have been unpacked."""
+        return [parent / name for parent in reversed(self.folder.parents[:3])]
 
     @cached_property
     def cameras(self) -> Sequence[str]:
@@ -150,38 +173,100 @@ class Capture(ABC):
         return self._world_up() if self.options.up is None else axis_vector(self.options.up)
 
     def view(self, frame: str, camera: str) -> View:
+        """The whole picture, at its stored size."""
+        return retried(partial(self._read_view, frame, camera))
+
+    def closeup(self, frame: str, camera: str, size: int) -> View:
+        """Only the person, with enough pixels for crops whose longer side is `size`: the fast way to train.
+
+        It comes from the cache where `prepare` has put it there and its sources are unchanged. Pixels off the
+        person may be black.
+        """
+        found = retried(lambda: self._prepared(frame, camera, size) or self._read_closeup(frame, camera, size))
+        return found.view(self._view_name(frame, camera), self._camera(camera, *found.stored_size))
+
+    def prepare(self, frame: str, camera: str, size: int) -> bool:
+        """Put a close-up in the cache. False if it was there already."""
+        if retried(partial(self._prepared, frame, camera, size)):
+            return False
+        # Taken first, so that a file that changes while it is read is out of date afterwards.
+        files = retried(partial(self._file_fingerprints, frame, camera))
+        found = retried(partial(self._read_closeup, frame, camera, size))
+        sources = files | self._camera_fingerprint(camera, *found.stored_size)
+        write_closeup(self._closeup_file(frame, camera, size), found, sources)
+        return True
+
+    def _view_name(self, frame: str, camera: str) -> str:
+        return f"{self.name}/{frame}/{camera}"
+
+    def _picture_file(self, frame: str, camera: str) -> Path:
         if camera not in self.cameras:
             raise UserError(f"{self.folder} has no camera {camera!r}. It has {', '.join(self.cameras)}.")
-        for pause in RETRY_SECONDS:
-            try:
-                return self._read_view(frame, camera)
-            except (DataError, OSError) as error:
-                if getattr(error.__cause__ or error, "errno", None) not in PASSING_ERRORS:
-                    raise
-                time.sleep(pause)
-        return self._read_view(frame, camera)
-
-    def _read_view(self, frame: str, name: str) -> View:
-        if (image_file := self.image_file(frame, name)) is None:
+        if (path := self.image_file(frame, camera)) is None:
             known = f"{self.frames[0]} to {self.frames[-1]}" if self.frames else "none"
-            raise DataError(f"Camera {name} of {self.folder} has no frame {frame!r}. The capture's frames: {known}.")
-        pixels, mask = read_image(image_file), None
-        height, width = pixels.shape[:2]
+            raise DataError(f"Camera {camera} of {self.folder} has no frame {frame!r}. The capture's frames: {known}.")
+        return path
+
+    def _camera(self, name: str, width: int, height: int) -> Camera:
         K = self._intrinsics(name, width, height)
         if not np.isfinite(K).all() or min(K[0, 0], K[1, 1]) <= 0:
             raise DataError(f"The intrinsics of {name} in {self.folder} have no positive, finite focal length.")
-        camera = Camera(torch.from_numpy(K).float(), self.poses[self.cameras.index(name)].clone(), width, height)
-        distortion = self._distortion(name)
+        pose = self.poses.numpy()[self.cameras.index(name)].copy()
+        return Camera(torch.from_numpy(K.astype(np.float32)), torch.from_numpy(pose), width, height)
+
+    def _open(self, frame: str, name: str) -> tuple[Picture, Camera, Bool[np.ndarray, "h w"] | None]:
+        """The picture and the mask without distortion, and their camera."""
+        picture, mask = Picture(self._picture_file(frame, name)), None
+        camera = self._camera(name, *picture.size)
+        K, distortion = self._intrinsics(name, *picture.size), self._distortion(name)
+        if any(distortion):
+            picture.substitute(undistorted(picture.pixels, K, distortion, smooth=True))
         if mask_file := self.mask_file(frame, name):
             stored = fitted_to(read_mask(mask_file).view(np.uint8), camera, mask_file)
-            mask = torch.from_numpy(undistorted(stored, K, distortion, smooth=False).view(bool))
-        depth = self._depth(frame, name, camera) if self.depth_folder else None
+            mask = undistorted(stored, K, distortion, smooth=False).view(bool)
+        return picture, camera, mask
+
+    def _read_depth(self, frame: str, name: str, camera: Camera) -> Float[np.ndarray, "h w"] | None:
+        path = self.depth_folder and self._depth_file(self.depth_folder, frame, name)
+        return self._depth(path, name, camera) if path else None
+
+    def _read_view(self, frame: str, name: str) -> View:
+        picture, camera, mask = self._open(frame, name)
+        depth = self._read_depth(frame, name, camera)
         if mask is not None and depth is not None:
-            depth = depth * mask.numpy()
-        pixels = undistorted(pixels, K, distortion, smooth=True)
-        return View(
-            f"{self.name}/{frame}/{name}", pixels, camera, mask, None if depth is None else torch.from_numpy(depth)
-        )
+            depth = depth * mask
+        mask_tensor, depth_tensor = (None if array is None else torch.from_numpy(array) for array in (mask, depth))
+        return View(self._view_name(frame, name), picture.pixels, camera, mask_tensor, depth_tensor)
+
+    def _read_closeup(self, frame: str, name: str, size: int) -> Closeup:
+        picture, camera, mask = self._open(frame, name)
+        mask = required_mask(mask, self._view_name(frame, name))
+        return close_in(picture, mask, self._read_depth(frame, name, camera), size)
+
+    @cached_property
+    def _cache(self) -> Path:
+        return outfit_folder(self.folder)
+
+    def _closeup_file(self, frame: str, camera: str, size: int) -> Path:
+        return self._cache / f"{size}/{camera}/{frame}.safetensors"
+
+    def _file_fingerprints(self, frame: str, camera: str) -> dict[str, bytes]:
+        sources = {"picture": fingerprint(self._picture_file(frame, camera), self.mask_file(frame, camera))}
+        if self.depth_folder:
+            sources["depth"] = fingerprint(self._depth_file(self.depth_folder, frame, camera), *self._depth_inputs())
+        return sources
+
+    def _camera_fingerprint(self, camera: str, width: int, height: int) -> dict[str, bytes]:
+        """Cameras are not cached, so only what the removal of distortion depends on counts."""
+        distortion = self._distortion(camera)
+        lens = (self._intrinsics(camera, width, height).tolist(), distortion) if any(distortion) else ()
+        return {"lens": fingerprint(*lens)}
+
+    def _prepared(self, frame: str, camera: str, size: int) -> Closeup | None:
+        def sources(width: int, height: int) -> dict[str, bytes]:
+            return self._file_fingerprints(frame, camera) | self._camera_fingerprint(camera, width, height)
+
+        return read_closeup(self._closeup_file(frame, camera, size), sources)
 
     def image_file(self, frame: str, camera: str) -> Path | None:
         return find_picture(self.folder / self.images / camera, frame + self.picture_tail)
@@ -189,6 +274,26 @@ class Capture(ABC):
     def mask_file(self, frame: str, camera: str) -> Path | None:
         found = (find_picture(self.folder / masks / camera, frame + self.mask_tail) for masks in self.masks)
         return next(filter(None, found), None)
+
+    def normals(self, frame: str, camera: str) -> Float[Tensor, "3 h w"] | None:
+        """Unit normals in the camera's OpenCV axes, at the picture's stored size; 0 off the person."""
+        return None
+
+    def action(self, frame: str) -> str | None:
+        """What the person is doing, where the capture says."""
+        return None
+
+    def keypoints2d(self, frame: str, camera: str) -> Float[Tensor, "25 3"] | None:
+        """BODY_25 positions in the picture that `view` gives, with their confidence; zeros for a joint not found."""
+        path = self._picture_file(frame, camera)
+        if (detection := self._detection(frame, camera)) is None:
+            return None
+        size = Picture(path).size
+        if not same_shape(found_in := detection.size or size, size):
+            raise DataError(f"The keypoints of {path} were found in a picture of another shape. Detect them again.")
+        pixels, confidence = (detection.points[:, :2] + 0.5) * size / found_in, detection.points[:, 2:]
+        pixels = undistorted_points(pixels, self._intrinsics(camera, *size), self._distortion(camera))
+        return torch.from_numpy(np.where(confidence > 0, np.hstack([pixels, confidence]), 0)).float()
 
     def keypoints3d(self, frame: str) -> Float[Tensor, "25 4"] | None:
         """OpenPose's BODY_25 joints in metres with their confidence, where the capture has them."""
@@ -204,8 +309,25 @@ class Capture(ABC):
     def _depth_folder(self) -> Path | None:
         return None
 
-    def _depth(self, frame: str, name: str, camera: Camera) -> np.ndarray | None:
-        """(h, w) float32 camera z in metres, as `camera` sees it; 0 where unknown."""
+    def _depth_file(self, folder: Path, frame: str, camera: str) -> Path | None:
+        return find_picture(folder / camera, frame)
+
+    def _depth(self, path: Path, name: str, camera: Camera) -> Float[np.ndarray, "h w"] | None:
+        """Camera z in metres, as `camera` sees it; 0 where unknown."""
+        return None
+
+    def _depth_inputs(self) -> Sequence[Path]:
+        """Other files that `_depth` draws on."""
+        return ()
+
+    def _normals_folder(self) -> Path | None:
+        return None
+
+    def _caption(self) -> str | None:
+        """One that is kept inside the outfit's folder."""
+        return None
+
+    def _detection(self, frame: str, camera: str) -> Detection | None:
         return None
 
     def _distortion(self, camera: str) -> Sequence[float]:

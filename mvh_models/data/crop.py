@@ -8,19 +8,18 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
+from scipy.spatial.distance import pdist
 from torch import Tensor
 
-from mvh_models.data.capture import View
+from mvh_models.data.closeup import MARGIN, MILD_SHRINK
+from mvh_models.data.view import View, convex_outline
 from mvh_models.errors import DataError
 from mvh_models.geometry.batch import map_tensors
 from mvh_models.geometry.camera import Camera, intrinsics, look_at, nearest_point
 
-MARGIN = 1.04
 PERSON_SIZES = (0.3, 4.0)
 """Metres; a subject outside this range means wrong units or a wrong calibration."""
 DEPTH_TOLERANCE = 0.75
-SPECK = 0.02
-"""Islands below this share of the largest part of a mask do not widen the crop."""
 
 
 @dataclass(frozen=True)
@@ -47,25 +46,24 @@ class Subject:
 
 
 def outline_rays(view: View) -> Float[Tensor, "points 3"]:
-    parts = cv2.findContours(view.person().view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    areas = [cv2.contourArea(part) for part in parts]
-    hull = cv2.convexHull(np.concatenate([p for p, a in zip(parts, areas, strict=True) if a >= SPECK * max(areas)]))
-    return view.camera.directions(torch.from_numpy(hull.reshape(-1, 2)) + 0.5)
+    return view.camera.directions(torch.from_numpy(convex_outline(view.person())) + 0.5)
 
 
 def locate(views: Sequence[View]) -> Subject:
     """Triangulate the middle of the masks, and check that a person could stand there."""
-    outlines = [outline_rays(view) for view in views]
-    middles = []
+    outlines, middles = [], []
     for view in views:
         moments = cv2.moments(view.person().view(np.uint8))
-        middle = torch.tensor([[moments["m10"], moments["m01"]]], device="cpu") / moments["m00"] + 0.5
-        middles.append(view.camera.directions(middle)[0])
-    centre = nearest_point(torch.stack([view.camera.position for view in views]), torch.stack(middles))
-    for view, outline, middle in zip(views, outlines, middles, strict=True):
+        pixels = np.vstack([convex_outline(view.person()), np.array([moments["m10"], moments["m01"]]) / moments["m00"]])
+        rays = view.camera.directions(torch.from_numpy(pixels.astype(np.float32) + 0.5))
+        outlines.append(rays[:-1])
+        middles.append(rays[-1])
+    positions = [view.camera.position for view in views]
+    centre = nearest_point(torch.stack(positions), torch.stack(middles))
+    for view, position, outline, middle in zip(views, positions, outlines, middles, strict=True):
         distance = float(view.camera.depth_of(centre))
-        size = distance * float((outline[:, None] - outline).norm(dim=-1).max())
-        miss = float((view.camera.position + distance * middle - centre).norm())
+        size = distance * float(pdist(outline.numpy()).max(initial=0))
+        miss = float(np.linalg.norm(position.numpy() + distance * middle.numpy() - centre.numpy()))
         if not PERSON_SIZES[0] < size < PERSON_SIZES[1] or miss > 0.35 * size:
             raise DataError(
                 f"The masks and cameras of {', '.join(view.name for view in views)} do not agree on one person: they "
@@ -93,12 +91,13 @@ def frame_person(
     """Upright cameras that face the person and hold the whole of each mask, all at one scale in metres."""
     poses, middles, distances, footprint = [], [], [], 0.0
     for view, outline in zip(views, subject.outlines, strict=True):
-        pose = look_at(view.camera.position, subject.centre, up)
+        position = view.camera.position
+        pose = look_at(position, subject.centre, up)
         rays = outline.numpy() @ pose[:3, :3].numpy().T
         slopes = rays[:, :2] / rays[:, 2:].clip(0.1)
         poses.append(pose)
         middles.append(((slopes.min(0) + slopes.max(0)) / 2).tolist())
-        distances.append(float((subject.centre - view.camera.position).norm()))
+        distances.append(float((subject.centre - position).norm()))
         footprint = max(footprint, distances[-1] * float((np.ptp(slopes, axis=0) / (width, height)).max()))
     focals = [distance * zoom / (footprint * MARGIN) for distance in distances]
     return [
@@ -109,23 +108,28 @@ def frame_person(
 
 def crop(view: View, camera: Camera) -> Crops:
     """What `camera`, which shares the view's position, sees of the person."""
-    mask = view.person().view(np.uint8)
-    left, top, width, height = cv2.boundingRect(mask)
+    mask = view.person()
+    coverage = mask.view(np.uint8) * np.uint8(255) if view.coverage is None else view.coverage
+    left, top, width, height = cv2.boundingRect(coverage)
     box = np.s_[top : top + height, left : left + width]
-    cutout = np.pad(cv2.cvtColor(view.pixels[box], cv2.COLOR_RGB2RGBA) * mask[box][..., None], ((2, 2), (2, 2), (0, 0)))
+    cutout = cv2.cvtColor(view.pixels[box], cv2.COLOR_RGB2RGBA)
+    cutout[..., 3] = coverage[box]
+    cutout = cv2.copyMakeBorder(cv2.cvtColor(cutout, cv2.COLOR_RGBA2mRGBA), 2, 2, 2, 2, cv2.BORDER_CONSTANT)
     source = view.camera.window(left - 2, top - 2, width + 4, height + 4)
     shrink = float(camera.focal / source.focal)
-    if shrink < 0.8:  # Averaging first keeps fine fabric from aliasing.
+    if shrink < MILD_SHRINK:
         source = source.resized(max(round(source.width * shrink), 1), max(round(source.height * shrink), 1))
         cutout = cv2.resize(cutout, (source.width, source.height), interpolation=cv2.INTER_AREA)
-    rgba = torch.from_numpy(_warp(cutout, source, camera, cv2.INTER_LINEAR)).permute(2, 0, 1).contiguous() / 255
+    rgba = torch.from_numpy(_warp_planes(cutout, source, camera))
 
-    depth = np.zeros((camera.height, camera.width), np.float32)
+    depth: np.ndarray = np.zeros((camera.height, camera.width), np.float32)
     if view.depth is not None:
         # Turning a camera scales z by a factor that is linear in the pixel position.
+        size = (camera.width, camera.height)
         a, b, c = (_homography(camera, view.camera)[2]).astype(np.float32)
         stretch = a * np.arange(camera.width, dtype="f") + (b * np.arange(camera.height, dtype="f") + c)[:, None]
-        depth = _warp(view.depth.numpy(), view.camera, camera, cv2.INTER_NEAREST) / stretch
+        depth = cv2.warpPerspective(view.depth.numpy(), _homography(view.camera, camera), size, flags=cv2.INTER_NEAREST)
+        depth = depth / stretch
     return Crops(rgba[:3], rgba[3], torch.from_numpy(depth), camera)
 
 
@@ -136,5 +140,17 @@ def _homography(source: Camera, target: Camera) -> np.ndarray:
     return target_matrix @ np.linalg.inv(source_matrix)
 
 
-def _warp(picture: np.ndarray, source: Camera, target: Camera, interpolation: int) -> np.ndarray:
-    return cv2.warpPerspective(picture, _homography(source, target), (target.width, target.height), flags=interpolation)
+def _warp_planes(picture: np.ndarray, source: Camera, target: Camera) -> np.ndarray:
+    """Channels first, in [0, 1]. A standing person fills half a square, so only their rectangle is computed."""
+    homography, size = _homography(source, target), (target.width, target.height)
+    corners = np.array([(x, y, 1) for x in (0, source.width) for y in (0, source.height)]) @ homography.T
+    landed = corners[:, :2] / corners[:, 2:] if corners[:, 2].min() > 0 else np.array([(0, 0), size])
+    left, top = np.floor(landed.min(0)).clip(0, size).astype(int).tolist()
+    right, bottom = np.ceil(landed.max(0)).clip(0, size).astype(int).tolist()
+    planes = np.zeros((picture.shape[2], target.height, target.width), np.float32)
+    if right > left and bottom > top:
+        shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
+        warped = cv2.warpPerspective(picture, shift @ homography, (right - left, bottom - top), flags=cv2.INTER_LINEAR)
+        for plane, channel in zip(planes, cv2.split(warped), strict=True):
+            np.divide(channel, np.float32(255), out=plane[top:bottom, left:right])
+    return planes

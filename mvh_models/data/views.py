@@ -11,13 +11,19 @@ from torch import Tensor
 
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture, View
-from mvh_models.data.crop import locate
+from mvh_models.data.crop import Subject, locate
 from mvh_models.errors import DataError, UserError
 
 ANGLE_TOLERANCE = 3.0
 """Pairs this many degrees worse than the best still count as a match."""
 SMALLEST_ANGLE = 3.0
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Located:
+    views: list[View]
+    subject: Subject
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,14 @@ class ViewChoice:
     def name(self) -> str:
         return f"{self.capture.name}/{self.frame}/{self.target}".rstrip("/")
 
-    def load(self) -> tuple[list[View], View]:
+    def load(self) -> tuple[Located, View]:
         """The sources and the target. What raises here is left out of the scores of every method alike."""
         if self.problem:
             raise DataError(self.problem)
         *sources, target = (self.capture.view(self.frame, name) for name in (*self.sources, self.target))
-        locate(sources)
+        located = Located(sources, locate(sources))
         target.person()
-        return sources, target
+        return located, target
 
     def details(self) -> dict[str, Any]:
         return {"outfit": self.capture.name, "frame": self.frame, "sources": self.sources, "target": self.target}

@@ -7,14 +7,22 @@ from typing import Any
 
 from mvh_models.config import DataSettings
 from mvh_models.data.capture import Capture
-from mvh_models.data.discovery import open_captures
+from mvh_models.data.discovery import open_source
+from mvh_models.data.layouts.mvhumannet import MVHumanNet
 from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
 from mvh_models.data.splits import Splits, split_captures, with_frames
 from mvh_models.engine.people import procedural_splits
 from mvh_models.errors import UserError
+from mvh_models.family import Part
 from mvh_models.io.atomic import write_json
 
 SPLITS = ("train", "validation", "test")
+RELEASED: dict[Part, tuple[tuple[type[Capture], ...], str, str]] = {
+    "depth": ((MVHumanNetPP,), "depth_folder", "Unpack absdepth beside main_data"),
+    "normals": ((MVHumanNetPP,), "normals_folder", "Unpack normal beside main_data"),
+    "captions": ((MVHumanNet, MVHumanNetPP), "caption", "Copy MVHumanNet's textual_description beside the outfits"),
+}
+"""For each part: the layouts it was released for, the attribute of a capture that has it, and how to get it."""
 
 
 def _recorded(captures: list[Capture], record: Path, root: Path) -> Splits:
@@ -34,7 +42,7 @@ def open_splits(data: DataSettings, record: Path | None = None, wanted: Collecti
     if data.root is None:
         splits = procedural_splits(data, wanted)
     else:
-        captures = open_captures(data.root, data.depth, data.up, data.persons)
+        captures = open_source(data)
         if record is not None and record.is_file():
             return _recorded(captures, record, Path(data.root))
         splits = split_captures(captures)
@@ -54,14 +62,16 @@ def record_splits(record: Path, splits: Splits, data: DataSettings) -> None:
     write_json(record, {split: list(map(entry, getattr(splits, split))) for split in SPLITS})
 
 
-def require_released_depth(captures: Sequence[Capture]) -> None:
-    """MVHumanNet++ has depth, as a download of its own; a long run without it is more likely an oversight."""
-    released = [capture for capture in captures if isinstance(capture, MVHumanNetPP)]
-    if released and not any(capture.depth_folder for capture in released):
-        raise UserError(
-            "preset=paper trains on the depth maps of MVHumanNet++, and none were found. Unpack absdepth beside "
-            "main_data, name it with data.depth=DIR, or set data.depth=none to train from images and masks alone."
-        )
+def require_released(captures: Sequence[Capture], needs: Collection[Part], data: DataSettings) -> None:
+    """These parts are downloads of their own; a long run without one is more likely an oversight."""
+    for part in needs:
+        layouts, attribute, remedy = RELEASED[part]
+        released = [capture for capture in captures if isinstance(capture, layouts)]
+        if getattr(data, part) != "none" and released and not any(getattr(c, attribute) for c in released):
+            raise UserError(
+                f"preset=paper trains on the dataset's {part}, and none were found. {remedy}, "
+                f"name it with data.{part}=DIR, or set data.{part}=none to train without."
+            )
 
 
 def trained_on(record: Path, captures: Sequence[Capture]) -> list[str]:

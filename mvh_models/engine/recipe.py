@@ -18,7 +18,7 @@ CADENCES = ("log_every", "validate_every", "save_every", "save_minutes", "max_ho
 MACHINE = ("micro_batch", "workers", "threads")
 FREE_TO_CHANGE = {f"train.{name}" for name in CADENCES + MACHINE} | {"eval.lpips", "body.models"}
 """Settings that leave the weights as they would have been, to rounding."""
-PATHS = ("init", "data.root", "data.depth", "data.persons", "body.models")
+PATHS = ("init", "data.root", "data.depth", "data.normals", "data.captions", "data.persons", "body.models")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def preset_values(name: str, preset: str, finetune: bool) -> Flat:
     return {"model.name": name, "preset": preset} | flatten(values) | (flatten(extra) if finetune else {})
 
 
-def _default_preset(typed: dict[str, str]) -> str:
+def default_preset(typed: dict[str, str]) -> str:
     if "data.root" not in typed:
         return "demo"
     import torch
@@ -102,7 +102,7 @@ def resolve(words: dict[str, str]) -> tuple[Recipe, Path]:
     if stored and stored.settings.model.name != name:
         raise UserError(f"{out} holds a run of {stored.settings.model.name}, not {name}. Choose another out=.")
 
-    preset = typed.get("preset") or (stored.settings.preset if stored else _default_preset(typed))
+    preset = typed.get("preset") or (stored.settings.preset if stored else default_preset(typed))
     values, architecture = preset_values(name, preset, "init" in typed), {}
     if stored:  # A run keeps the defaults it began with, whatever a later release makes of them.
         if "init" in typed:

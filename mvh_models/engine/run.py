@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,8 +11,9 @@ import torch
 from torch import Tensor
 
 from mvh_models.body.model import load_user_bodies
+from mvh_models.data.prepare import describe_prepared
 from mvh_models.data.splits import Splits
-from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released_depth
+from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released
 from mvh_models.engine.evaluation import Scores, evaluate_cases, require_samples, require_usable, scores_in, summary
 from mvh_models.engine.journal import check_trackers
 from mvh_models.engine.loop import Trainer
@@ -77,22 +77,24 @@ class Run:
         size = sum(parameter.numel() for parameter in family.parameters())
         runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
         runtime.say(f"{runtime.describe()}. {family.prepare()}")
-        self.splits = self._open_data(resumed is not None, family.paper_needs)
+        self.splits = self._open_data(resumed is not None, family)
         self.trainer = Trainer(family, settings, runtime, folder, resumed, self._export)
 
-    def _open_data(self, resuming: bool, needs: Collection[str]) -> Splits:
+    def _open_data(self, resuming: bool, family: Family) -> Splits:
         data, record = self.settings.data, self.folder.path / "splits.json"
         splits = open_splits(data, record if resuming else None)
         if not splits.train:
             raise UserError(
                 f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/."
             )
-        if self.settings.preset == "paper" and data.depth != "none" and "depth" in needs:
-            require_released_depth(splits.train)
+        if self.settings.preset == "paper":
+            require_released(splits.train, family.paper_needs, data)
         self.runtime.say(
             f"Training on {describe_data(data, len(splits.train))}; "
             f"{len(splits.validation)} for validation, {len(splits.test)} for testing."
         )
+        if family.crop_size and (note := describe_prepared(splits.train, family.crop_size)):
+            self.runtime.say(note)
         if self.runtime.is_main:
             write_text(self.folder.path / "config.yaml", self.recipe.to_yaml())
             if not resuming:

@@ -10,8 +10,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.body.model import BodyParams
-from mvh_models.data.calibration import HALF_PIXEL, is_off_centre, pose_matrix, rescaled, snapped_to_axis
+from mvh_models.data.calibration import HALF_PIXEL, is_off_centre, pose_matrix, rescaled, same_shape, snapped_to_axis
 from mvh_models.data.capture import Capture, first_file
+from mvh_models.data.detections import Detection, read_detection
 from mvh_models.data.fits import read_easymocap_fit, read_keypoints
 from mvh_models.errors import DataError, UserError
 from mvh_models.io.opencv_yaml import read_opencv_yaml
@@ -54,7 +55,7 @@ class EasyMocap(Capture):
         K = self._entry("intri.yml", f"K_{camera}", 9).reshape(3, 3) + HALF_PIXEL
         sides = [self._calibration["intri.yml"].get(f"{side}_{camera}", np.zeros(1))[0] for side in "WH"]
         if min(sides) > 0:
-            if abs(width * sides[1] / (height * sides[0]) - 1) > 0.005:
+            if not same_shape((width, height), sides, tolerance=0.005):
                 raise DataError(
                     f"The pictures of {camera} are {width}x{height}, but {self.folder / 'intri.yml'} was made for "
                     f"{sides[0]:.0f}x{sides[1]:.0f}. Turn the pictures, or correct W_{camera} and H_{camera}."
@@ -73,6 +74,9 @@ class EasyMocap(Capture):
 
     def _world_up(self) -> Float[Tensor, "3"]:
         return snapped_to_axis(super()._world_up())
+
+    def _detection(self, frame: str, camera: str) -> Detection | None:
+        return read_detection(first_file(self.folder / "annots" / camera / f"{frame}.json"))
 
     def _result(self, kind: str, frame: str) -> Path | None:
         return first_file(*(self.folder / parent / kind / f"{frame}.json" for parent in ("", "output")))

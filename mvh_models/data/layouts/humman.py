@@ -1,5 +1,6 @@
 """HuMMan-Recon: sequences `pPERSON_aACTION/` from ten Kinects, whose depth comes from cameras of its own."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 
 from mvh_models.body.model import BodyParams
 from mvh_models.data.calibration import HALF_PIXEL, pose_matrix
-from mvh_models.data.capture import Capture, find_picture, first_file
+from mvh_models.data.capture import Capture, first_file
 from mvh_models.data.fits import read_smplx_fit
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.mesh import Mesh
@@ -57,14 +58,15 @@ class HuMMan(Capture):
         return self._sensor(camera, "color")[0]
 
     def _person(self) -> str:
-        return self.name.partition("_")[0]
+        return self.folder.name.partition("_")[0]
 
     def _depth_folder(self) -> Path | None:
         return folder if (folder := self.folder / "kinect_depth").is_dir() else None
 
-    def _depth(self, frame: str, name: str, camera: Camera) -> np.ndarray | None:
-        if (path := find_picture(self.folder / "kinect_depth" / name, frame)) is None:
-            return None
+    def _depth_inputs(self) -> Sequence[Path]:
+        return [self.folder / "cameras.json"]
+
+    def _depth(self, path: Path, name: str, camera: Camera) -> np.ndarray:
         depth = torch.from_numpy(read_integers(path) / 1000)
         K, pose = (torch.from_numpy(matrix).float() for matrix in self._sensor(name, "depth"))
         fragments = rasterize(_surface(depth, Camera(K, pose, depth.shape[1], depth.shape[0])), camera)

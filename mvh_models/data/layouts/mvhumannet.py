@@ -9,8 +9,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.body.model import BodyParams
-from mvh_models.data.calibration import HALF_PIXEL, axis_vector, pose_matrix, rescaled
-from mvh_models.data.capture import DEFAULT_OPTIONS, Capture, ReadOptions, first_file
+from mvh_models.data.calibration import HALF_PIXEL, axis_vector, pose_matrix, rescaled, same_shape
+from mvh_models.data.capture import Capture, first_file
+from mvh_models.data.detections import Detection, read_detection
 from mvh_models.data.fits import read_easymocap_fit, read_keypoints, read_matrix_fit
 from mvh_models.errors import DataError
 from mvh_models.io.arrays import read_value, reading
@@ -23,9 +24,9 @@ class MVHumanNet(Capture):
     masks = ("fmask_lr", "fmask")
     picture_tail, mask_tail = "_img", "_img_fmask"
 
-    def __init__(self, folder: Path, options: ReadOptions = DEFAULT_OPTIONS) -> None:
-        super().__init__(folder, options)
-        self.images = "images_lr" if (folder / "images_lr").is_dir() else "images"
+    @cached_property
+    def images(self) -> str:  # type: ignore[override]
+        return "images_lr" if (self.folder / "images_lr").is_dir() else "images"
 
     @staticmethod
     def recognises(folder: Path) -> bool:
@@ -48,14 +49,18 @@ class MVHumanNet(Capture):
         with reading(path := self.folder / "camera_intrinsics.json"):
             return np.reshape(read_value(path)["intrinsics"], (3, 3)) + HALF_PIXEL
 
+    @cached_property
+    def _calibrated_size(self) -> tuple[int, int]:
+        return min(CALIBRATED_SIZES, key=lambda size: np.abs(2 * self._K[:2, 2] - size).sum())
+
     def _pose(self, camera: str) -> np.ndarray:
         with reading(self.folder / "camera_extrinsics.json"):
             entry = self._extrinsics[camera]
             return pose_matrix(entry["rotation"], entry["translation"], self._to_metres)
 
     def _intrinsics(self, camera: str, width: int, height: int) -> np.ndarray:
-        calibrated = min(CALIBRATED_SIZES, key=lambda size: np.abs(2 * self._K[:2, 2] - size).sum())
-        if abs(width * calibrated[1] / (height * calibrated[0]) - 1) > 0.01:
+        calibrated = self._calibrated_size
+        if not same_shape((width, height), calibrated):
             raise DataError(
                 f"The pictures of {camera} in {self.folder} are {width}x{height}, not the shape of the calibrated "
                 f"{calibrated[0]}x{calibrated[1]}. Use the pictures as released."
@@ -64,6 +69,12 @@ class MVHumanNet(Capture):
 
     def _world_up(self) -> Float[Tensor, "3"]:
         return axis_vector("-z")
+
+    def _detection(self, frame: str, camera: str) -> Detection | None:
+        """Both kinds of file count pixels at the calibrated size."""
+        files = (f"annots/{camera}/{frame}_img.json", f"openpose/{camera}/{frame}_img_keypoints.json")
+        found = (read_detection(first_file(self.folder / name)) for name in files)
+        return next((Detection(each.points, self._calibrated_size) for each in found if each), None)
 
     def _annotation(self, folder: str, frame: str, suffix: str) -> Path | None:
         """Pictures count every fifth raw frame from 5, and annotations count from 0."""

@@ -55,13 +55,14 @@ class RenderedTHuman(Capture):
         return axis_vector("y")
 
     def _person(self) -> str:
-        return self.name.rpartition("_")[0]
+        return self.folder.name.rpartition("_")[0]
 
     def _depth_folder(self) -> Path | None:
         return folder if (folder := self._beside("depth")).is_dir() else None
 
-    def _depth(self, frame: str, name: str, camera: Camera) -> np.ndarray | None:
-        if (path := find_picture(self._beside("depth"), name)) is None:
-            return None
+    def _depth_file(self, folder: Path, frame: str, camera: str) -> Path | None:
+        return find_picture(folder, camera)
+
+    def _depth(self, path: Path, name: str, camera: Camera) -> np.ndarray:
         inverse = fitted_to(read_integers(path), camera, path)
         return np.divide(INVERSE_DEPTH_UNIT, inverse, out=np.zeros_like(inverse), where=inverse > 0)

@@ -10,20 +10,24 @@ from torch.nn.functional import normalize
 from mvh_models.data.augment import MIRROR, mirrored, with_colour_cast, with_rough_mask
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, Subject, crop, frame_person, outline_rays
-from mvh_models.data.views import ViewChoice, choose_views
+from mvh_models.data.views import ViewChoice, choose_views, spread
 from mvh_models.errors import DataError
-from mvh_models.families.eva_gaussian.samples import Sources, TrainingSample, crop_sources
+from mvh_models.families.eva_gaussian.samples import Sources, TrainingSample, crop_size, crop_sources
 from mvh_models.families.eva_gaussian.settings import EvaSettings
 from mvh_models.geometry.batch import stack
+
+PROBES = 200
+"""Outfits that are searched for depth maps; on a network disk, searching all would take minutes."""
 
 
 class TrainingViews:
     def __init__(self, captures: Sequence[Capture], settings: EvaSettings) -> None:
         self.captures, self.settings = captures, settings
-        self.without_depth = sum(capture.depth_folder is None for capture in captures)
-        note = (
-            f"No depth maps for {self.without_depth} of {len(captures)} outfits: training from images and masks alone."
-        )
+        self.size = crop_size(settings.net)
+        probed = spread(captures, PROBES)
+        self.without_depth = sum(capture.depth_folder is None for capture in probed)
+        outfits = f"{len(probed)} {'sampled ' * (len(probed) < len(captures))}outfits"
+        note = f"No depth maps for {self.without_depth} of {outfits}: training from images and masks alone."
         self.notes: Sequence[str] = [note] if self.without_depth else []
 
     def __len__(self) -> int:
@@ -35,7 +39,7 @@ class TrainingViews:
             raise DataError(f"{capture.folder} has no pictures.")
         frame = capture.frames[int(rng.integers(len(capture.frames)))]
         choice = choose_views(capture, frame, settings.views, settings.angles, rng)
-        views = [capture.view(frame, camera) for camera in choice.sources]
+        views = [capture.closeup(frame, camera, self.size) for camera in choice.sources]
         faulty = rng.random() < settings.faults
         if faulty:
             views = [with_rough_mask(view, rng) if rng.random() < 0.7 else view for view in views]
@@ -52,7 +56,7 @@ class TrainingViews:
         if self.without_depth:  # One more silhouette, from anywhere, pins down what the near views cannot.
             spare = [name for name in choice.capture.cameras if name not in (*choice.sources, choice.target)]
             names.append(spare[rng.integers(len(spare))] if spare else choice.target)
-        views = [choice.capture.view(choice.frame, name) for name in names]
+        views = [choice.capture.closeup(choice.frame, name, self.size) for name in names]
         subject, net = Subject(sources.centre, [outline_rays(view) for view in views]), self.settings.net
         cameras = frame_person(views, subject, sources.up, net.width, net.height)
         return stack([crop(view, camera) for view, camera in zip(views, cameras, strict=True)])

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from mvh_models.data.capture import View
-from mvh_models.data.crop import Crops, check_depth, crop, frame_person, locate
+from mvh_models.data.crop import Crops, Subject, check_depth, crop, frame_person, locate
 from mvh_models.data.views import ViewChoice
 from mvh_models.families.eva_gaussian.settings import NetSettings
 from mvh_models.geometry.batch import map_tensors, stack
@@ -50,16 +50,24 @@ def flatten_views(crops: Crops) -> Crops:
     return map_tensors(crops, lambda tensor: tensor.flatten(0, 1))
 
 
-def crop_sources(views: Sequence[View], up: Float[Tensor, "3"], net: NetSettings, zoom: float = 1) -> Sources:
-    subject = locate(views)
+def crop_size(net: NetSettings) -> int:
+    return max(net.width, net.height)
+
+
+def crop_sources(
+    views: Sequence[View], up: Float[Tensor, "3"], net: NetSettings, zoom: float = 1, subject: Subject | None = None
+) -> Sources:
+    subject = subject or locate(views)
     for view in views:
         check_depth(view, subject)
     cameras = frame_person(views, subject, up, net.width, net.height, zoom)
     return Sources(stack([crop(view, camera) for view, camera in zip(views, cameras, strict=True)]), subject.centre, up)
 
 
-def detailed_sources(views: Sequence[View], up: Float[Tensor, "3"], net: NetSettings) -> Sources:
-    sources = crop_sources(views, up, net)
+def detailed_sources(
+    views: Sequence[View], up: Float[Tensor, "3"], net: NetSettings, subject: Subject | None = None
+) -> Sources:
+    sources = crop_sources(views, up, net, subject=subject)
     camera = sources.crops.camera
     available = float((torch.stack([view.camera.focal for view in views]) / camera.focal).max())
     factor = min(round(available), MOST_DETAIL // net.height)
@@ -71,6 +79,7 @@ def detailed_sources(views: Sequence[View], up: Float[Tensor, "3"], net: NetSett
 
 def held_out_sample(choice: ViewChoice, net: NetSettings) -> HeldOutSample:
     """Nothing of the target but its camera reaches the model."""
-    views, target = choice.load()
+    located, target = choice.load()
     mask = torch.from_numpy(target.person())
-    return HeldOutSample(detailed_sources(views, choice.capture.up, net), target.image, mask, target.camera)
+    sources = detailed_sources(located.views, choice.capture.up, net, located.subject)
+    return HeldOutSample(sources, target.image, mask, target.camera)

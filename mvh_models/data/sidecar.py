@@ -1,0 +1,48 @@
+"""Labels for which the layout of MVHumanNet++ has no place: `labels.json` and `labels/FRAME.npz` in an outfit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from mvh_models.config import check_format
+from mvh_models.data.captions import tidied
+from mvh_models.io.arrays import read_arrays, read_value, reading
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    person: str | None
+    caption: str | None
+    actions: dict[str, str | None]
+    """By frame."""
+
+
+def read_labels(outfit: Path) -> Labels:
+    if not (path := outfit / "labels.json").is_file():
+        return Labels(None, None, {})
+    content = read_value(path)
+    with reading(path):
+        check_format(path, content.get("format_version"), FORMAT_VERSION)
+        actions = {frame: entry.get("action") for frame, entry in content.get("frames", {}).items()}
+        return Labels(content.get("person"), tidied(content.get("caption") or ""), actions)
+
+
+def read_keypoints3d(outfit: Path, frame: str) -> Float[Tensor, "25 4"] | None:
+    if not (path := outfit / "labels" / f"{frame}.npz").is_file():
+        return None
+    with reading(path):
+        return torch.from_numpy(read_arrays(path, ["keypoints3d"])["keypoints3d"]).float().view(25, 4)
+
+
+def read_keypoints2d(outfit: Path, frame: str, camera: str) -> Float[Tensor, "25 3"] | None:
+    if not (path := outfit / "labels" / f"{frame}.npz").is_file():
+        return None
+    arrays = read_arrays(path, ["cameras", "keypoints2d"])
+    with reading(path):
+        points = dict(zip(arrays["cameras"], arrays["keypoints2d"], strict=True)).get(camera)
+        return None if points is None else torch.from_numpy(points).float().view(25, 3)
