@@ -10,6 +10,7 @@ COMMANDS = {
     "infer": "Run a model on your input",
     "evaluate": "Score a model, or another method's pictures, on held-out outfits",
     "check": "Find faults in a capture or a dataset; exits with status 1 if there are any",
+    "prepare": "Cache a dataset's crops at training size, which training then reads by itself",
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }
 HELP_FLAGS = ("--help", "-h")
