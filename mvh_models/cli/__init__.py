@@ -14,6 +14,7 @@ COMMANDS = {
     "export": "Write a model folder with its card, or push it to Hugging Face",
     "synth": "Make procedural people, with all their labels, in the layout of MVHumanNet++",
     "check": "Find faults in a capture or a dataset; exits with status 1 if there are any",
+    "prepare": "Cache a dataset's crops at training size, which training then reads by itself",
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }
 HELP_FLAGS = ("--help", "-h")
