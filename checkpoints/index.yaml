@@ -7,6 +7,18 @@ eva_gaussian:
   training_data: Procedural people; no photograph
   opened: true
 
+sd15_controlnet:
+  summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
+  licence: CreativeML OpenRAIL-M; see the three model cards
+  training_data: Web photographs (LAION), by their publishers
+  opened: false
+
+mvdream_sd21:
+  summary: The published MVDream, for four views from a prompt at 256 px. Its base is an unofficial copy of SD 2.1.
+  licence: OpenRAIL; see the two model cards
+  training_data: Rendered objects (Objaverse) and web photographs (LAION), by their publishers
+  opened: false
+
 lpips:
   summary: VGG-16, the backbone of the LPIPS score.
   licence: BSD-3-Clause, by its model card

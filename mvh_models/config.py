@@ -17,6 +17,8 @@ Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=16, le=4096)]
 Angle = Annotated[float, Field(gt=0, le=180)]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(lambda text: str(Path(text).expanduser().resolve()))]
 FolderOrNone = Annotated[Literal["none"] | Folder | None, Field(union_mode="left_to_right")]
@@ -35,6 +37,10 @@ class ModelSettings(Settings):
 
     name: str
     """The family; also given as model=NAME."""
+
+    def borrowed(self) -> list[str]:
+        """The repositories and folders from which the model takes weights that its own folder does not hold."""
+        return []
 
 
 class Request(Settings):
@@ -204,7 +210,7 @@ def build(kind: type[S], flat: Mapping[str, Any]) -> S:
             raise UserError(f"There is no setting {key}. {hint}")
         if isinstance(value, str) and get_origin(fields[key].annotation) is tuple:
             value = [part.strip() for part in re.split("[,;]", value.strip("[]()")) if part.strip()]
-        elif value == "null":
+        elif value == "null" and fields[key].annotation is not str:
             value = None
         *groups, name = key.split(".")
         level = nested

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from mvh_models.config import EvalSettings, ModelSettings, Request
+from mvh_models.config import BodySettings, EvalSettings, ModelSettings, Request
 from mvh_models.data.capture import Capture
+from mvh_models.errors import UserError
 from mvh_models.io.outputs import Outputs
 from mvh_models.metrics.scorer import ImageScorer
 
@@ -74,15 +76,44 @@ class Evaluation:
     preview: Tensor | None = None
 
 
+def novel_view_protocol(scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
+    return {"views": settings.views, "angle": settings.angle} | scorer.protocol
+
+
+def _leave_out_borrowed(family: "Family", state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name in family.borrowed():
+        del state[prefix + name]
+
+
+def _fill_in_borrowed(family: "Family", state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name, parameter in family.borrowed().items():
+        state.setdefault(prefix + name, parameter)
+
+
 class Family(nn.Module, ABC):
-    """Built from its settings alone, offline. Whatever must survive a resume is a parameter or a buffer."""
+    """Built from its settings alone. Whatever must survive a resume is a parameter or a buffer.
+
+    A frozen parameter is borrowed: the constructor loads it from a base, and it is neither saved nor averaged.
+    """
 
     paper_needs: tuple[Part, ...] = ()
     """The parts of MVHumanNet++ outside its main tree that the published recipe uses."""
+    runs_on_mps = False
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.settings = settings
+        self.body = BodySettings()
+        """Where the user's body files are. Commands set it."""
+        self.register_state_dict_post_hook(_leave_out_borrowed)
+        self.register_load_state_dict_pre_hook(_fill_in_borrowed)
+
+    def borrowed(self) -> dict[str, nn.Parameter]:
+        return {name: parameter for name, parameter in self.named_parameters() if not parameter.requires_grad}
+
+    def placed(self, device: torch.device | str) -> Self:
+        """Ready for inference on a device."""
+        return self.to(device).eval()
 
     @property
     def device(self) -> torch.device:
@@ -96,6 +127,14 @@ class Family(nn.Module, ABC):
     def prepare(self) -> str:
         """Check what the family needs on its device, before any work starts, and say what it will use."""
         return ""
+
+    def protocol(self, scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
+        """How `evaluate` scores, to be stored beside the scores."""
+        return novel_view_protocol(scorer, settings)
+
+    def write_diffusers(self, folder: Path) -> None:
+        """Write the model as a pipeline that stock diffusers loads."""
+        raise UserError(f"{self.settings.name} has no counterpart in diffusers. Export it without format=diffusers.")
 
     @abstractmethod
     def training_set(self, captures: Sequence[Capture]) -> TrainingSet: ...

@@ -68,3 +68,17 @@ def rig(tmp_path, people):
     from helpers import write_easymocap
 
     return write_easymocap(tmp_path / "my rig é", people.train[0])
+
+
+@pytest.fixture(scope="session")
+def sd15(tmp_path_factory):
+    from published import write_base
+
+    return write_base(tmp_path_factory.mktemp("sd15"))
+
+
+@pytest.fixture(scope="session")
+def sd21(tmp_path_factory):
+    from published import write_base
+
+    return write_base(tmp_path_factory.mktemp("sd21"), "2.1")

@@ -8,6 +8,7 @@ import torch
 from helpers import assert_same_weights, finish, launch, log_of, settings_of
 
 import mvh_models
+from mvh_models.config import dump
 from mvh_models.engine.datasets import open_splits
 from mvh_models.engine.optimization import StageOptimizer
 from mvh_models.geometry.batch import stack
@@ -108,15 +109,20 @@ def test_two_ranks_match_one(name, mvh, tmp_path):
 
 
 def test_the_bundled_checkpoint_infers_with_no_other_setting(name, mvh, tmp_path):
+    if FAMILIES[name].checkpoint() is None:
+        assert "no bundled checkpoint" in mvh("infer", f"model={name}", status=2)
+        return
     written = [line for line in mvh("infer", f"model={name}").splitlines() if line.startswith("outputs")]
     assert written
     assert all((tmp_path / line).stat().st_size for line in written)
 
 
-def test_every_preset_builds_and_paper_fits_up_to_eight_ranks(name):
+def test_every_preset_builds_and_paper_fits_up_to_eight_ranks(name, sd15):
     for preset in FAMILIES[name].presets():
         settings = settings_of(name, preset)
-        with torch.device("meta"):
-            stages = build_family(settings.model).stages(settings.train.steps)
+        if settings.model.borrowed():  # A small base stands in for the published one.
+            borrowed = {"model.net.base": str(sd15), "model.net.weights": None}
+            settings = settings_of(name, preset, **{key: borrowed[key] for key in borrowed if key in dump(settings)})
+        stages = build_family(settings.model).stages(settings.train.steps)
         assert sum(stage.steps for stage in stages) == settings.train.steps
     assert settings_of(name, "paper").train.batch_size % 8 == 0

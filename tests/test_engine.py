@@ -65,7 +65,7 @@ def test_kills_and_signals_leave_the_weights_of_an_unbroken_run(mvh, tmp_path):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         assert hard or f"saved at step {log_of(out)[-1]['step']}." in printed
-    assert "Turntable" in mvh("train", *LONGER, "out=broken")
+    assert "turntable.mp4" in mvh("train", *LONGER, "out=broken")
     assert_same_weights("whole", "broken")
     assert [row["step"] for row in log_of(out)] == list(range(1, 61))
     assert not [path for folder in (out, out / "state", out / "model") for path in folder.glob(".partial*")]
@@ -221,7 +221,7 @@ def dataset(people, tmp_path):
 def test_a_broken_test_outfit_is_left_out_for_every_method(mvh, dataset, lost):
     for path in list((dataset / "main_data/test/700000").glob(lost)):
         path.unlink()
-    assert "Turntable" in mvh(*TEST_RUN, f"data.root={dataset}", "out=run")
+    assert "turntable.mp4" in mvh(*TEST_RUN, f"data.root={dataset}", "out=run")
     mvh("evaluate", "checkpoint=run", "save_images=true", "out=ours")
     assert "1 unusable samples" in mvh("evaluate", "checkpoint=run", "predictions=ours/images")
     seen = f"data.root={dataset}/main_data/train/100000"

@@ -8,6 +8,7 @@ from helpers import surface_points
 from PIL import Image
 
 import mvh_models as mvh
+from mvh_models.diffusion.pictures import USUAL_LIGHT
 from mvh_models.render.mesh import rasterize
 from mvh_models.synthetic.caption import describe
 from mvh_models.synthetic.figure import template
@@ -106,7 +107,7 @@ def test_the_caption_names_the_colours_that_are_seen(sessions):
                 pixels.append(scene.shoot(camera).image.reshape(-1, 3)[fragments.pixels.numpy()[chosen]])
             named = person.attributes[f"{slot}_colour"]
             assert named in describe(person.attributes)
-            verdicts.append(colour_name(np.median(np.vstack(pixels), 0) / 255).split()[-1] == named.split()[-1])
+            verdicts.append(colour_name((np.median(np.vstack(pixels), 0) / 255 / USUAL_LIGHT).clip(0, 1)) == named)
     assert np.mean(verdicts) > 0.9
 
 

@@ -1,10 +1,12 @@
 """`mvh evaluate`."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mvh_models.cli.usage import list_settings
-from mvh_models.config import DataSettings, EvalSettings, Flat, Folder, Settings, build, dump
+from mvh_models.config import BodySettings, DataSettings, EvalSettings, Flat, Folder, Settings, build, dump
 from mvh_models.engine.recipe import read_recipe
 from mvh_models.errors import UserError
 from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
@@ -23,6 +25,7 @@ class EvaluateSettings(Settings):
     save_images: bool = False
     """Also write the model's pictures, laid out as predictions= reads them."""
     data: DataSettings = DataSettings()
+    body: BodySettings = BodySettings()
     eval: EvalSettings = EvalSettings()
 
 
@@ -34,7 +37,7 @@ def _from_run(checkpoint: Checkpoint | None, typed: dict[str, str]) -> tuple[Fla
     """A run's data and protocol, and its record of splits unless other data is named."""
     if checkpoint is None or checkpoint.folder.name != "model" or not (run := read_recipe(checkpoint.folder.parent)):
         return {}, None
-    protocol = dump(run.settings.eval, "eval.")
+    protocol = dump(run.settings.eval, "eval.") | dump(run.settings.body, "body.")
     if "data.root" in typed and str(Path(typed["data.root"]).expanduser().resolve()) != run.settings.data.root:
         return protocol, None
     return protocol | dump(run.settings.data, "data."), checkpoint.folder.parent / "splits.json"
@@ -60,6 +63,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
     from mvh_models.engine.evaluation import evaluate_cases, require_samples, summary
     from mvh_models.engine.predictions import Prediction, prediction_cases
     from mvh_models.engine.runtime import start_runtime
+    from mvh_models.family import novel_view_protocol
     from mvh_models.io.atomic import write_json
     from mvh_models.io.outputs import set_aside, write_outputs
     from mvh_models.metrics.scorer import ImageScorer
@@ -73,6 +77,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
                 f"Warning: this run trained on {len(seen)} of these outfits ({seen[0]}), so they are not held out."
             )
         scorer = ImageScorer(protocol.lpips, runtime.device)
+        describe_scores: Callable[..., dict[str, Any]] = novel_view_protocol
         pictures = out / "images" if settings.save_images else None
         if settings.predictions is not None:
             choices = held_out_views(test, protocol, protocol.samples)
@@ -85,6 +90,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
         else:
             assert checkpoint is not None
             model = load(checkpoint, runtime.device)
+            model.body, describe_scores = settings.body, model.protocol
             model.prepare()
             if pictures and runtime.is_main:
                 set_aside(out, [pictures.name])
@@ -93,7 +99,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
             report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer), pictures)
         require_samples(report)
         if runtime.is_main:
-            document = report.document(scorer, protocol, describe_data(settings.data, len(test)))
+            document = report.document(describe_scores(scorer, protocol), describe_data(settings.data, len(test)))
             preview = {} if report.preview is None else {"preview.png": report.preview}
             write_outputs(out, {"metrics.json": document, **preview})
             print(summary(document, out / "metrics.json"))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -21,6 +21,8 @@ class ExportSettings(Settings):
     """A new or empty folder. It may be left out with push=."""
     half: bool = False
     """Store the weights in half precision."""
+    format: Literal["mvh", "diffusers"] = "mvh"
+    """diffusers writes pose_diffusion as a whole pipeline, base included, that stock diffusers loads."""
     push: str | None = None
     """Also upload to this Hugging Face repository, USER/REPO. A new one is private."""
     public: bool = False
@@ -40,13 +42,16 @@ def run(typed: dict[str, str]) -> int:
     if settings.public and not settings.push:
         raise UserError("public=true needs push=USER/REPO.")
     checkpoint = find_checkpoint(settings.checkpoint)
+    local = [name for name in checkpoint.settings.borrowed() if Path(name).is_absolute()]
+    if local and settings.push and settings.format == "mvh":
+        raise UserError(f"This model needs {local[0]}, which others will not have. Push it with format=diffusers.")
 
     from mvh_models.zoo.export import export
     from mvh_models.zoo.push import push
 
     with TemporaryDirectory() as scratch:
         out = Path(settings.out or Path(scratch, "model"))
-        export(checkpoint, out, settings.half)
+        export(checkpoint, out, settings.half, settings.format == "diffusers")
         if not checkpoint.training["procedural_only"]:
             print(CAPTURE_TERMS)
         if settings.out:

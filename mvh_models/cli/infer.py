@@ -9,6 +9,7 @@ from pydantic import create_model
 from mvh_models.cli.usage import CHOOSE_A_MODEL, list_settings
 from mvh_models.config import BodySettings, CaptureRequest, Folder, Settings, build
 from mvh_models.errors import UserError
+from mvh_models.io.index import read_index
 from mvh_models.zoo.checkpoint import find_checkpoint
 from mvh_models.zoo.registry import FAMILIES, find_family
 
@@ -20,8 +21,8 @@ class InferSettings(Settings):
     """A zoo name, a run or model folder, or a Hugging Face id."""
     out: Folder | None = None
     """The result folder; by default under outputs/. Earlier results are moved aside, never overwritten."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto takes a CUDA GPU where there is one."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """auto takes a CUDA GPU, else Apple's where the model runs on it, else the CPU."""
     body: BodySettings = BodySettings()
 
 
@@ -56,7 +57,15 @@ def run(typed: dict[str, str]) -> int:
     if request.body.models:
         load_user_bodies(request.body.models)
     keep_freed_memory()
-    model = load(checkpoint, best_device() if request.device == "auto" else request.device)
+    model = load(checkpoint)
+    on_apple = model.runs_on_mps and torch.backends.mps.is_available()
+    if request.device == "mps" and not on_apple:
+        raise UserError("device=mps, but there is no Apple GPU, or this model does not run on one. Use device=cpu.")
+    device = ("mps" if on_apple else best_device()) if request.device == "auto" else request.device
+    model = model.placed(device)
+    model.body = request.body
+    if (listing := read_index().get(request.checkpoint or checkpoint.settings.name)) and listing.alternative:
+        print(f"Trained on: {listing.training_data}. For photographic results, use checkpoint={listing.alternative}.")
     model.prepare()
     if isinstance(request, CaptureRequest) and request.input is None:
         from mvh_models.engine.people import example_person

@@ -3,7 +3,7 @@
 from mvh_models.config import Settings, build
 from mvh_models.errors import UserError
 from mvh_models.io.index import Listing, read_index
-from mvh_models.zoo.checkpoint import WEIGHTS
+from mvh_models.zoo.checkpoint import WEIGHTS, find_checkpoint
 from mvh_models.zoo.registry import FAMILIES
 
 
@@ -23,10 +23,10 @@ def _weights(name: str, listing: Listing) -> list[str]:
     size, sources = listing.size, listing.sources.values()
     if sources:
         state = "downloaded" if all(source.is_cached() for source in sources) else f"get it with `mvh download {name}`"
-    elif name in FAMILIES and (folder := FAMILIES[name].checkpoint()):
-        size, state = (folder / WEIGHTS).stat().st_size, "bundled"
+    elif borrowed := (checkpoint := find_checkpoint(name)).settings.borrowed():
+        state = f"fetched on first use, or by `mvh download {name}`, from {', '.join(borrowed)}"
     else:
-        state = "missing from this installation"
+        size, state = (checkpoint.folder / WEIGHTS).stat().st_size, "bundled"
     return [
         listing.summary,
         f"{f'{size / 1e6:.1f} MB' if size else 'Size not measured'}, {state}",

@@ -1,5 +1,7 @@
 """Listing settings for `--help`."""
 
+from textwrap import shorten
+
 from mvh_models.config import Flat, Settings, walk
 from mvh_models.zoo.registry import FAMILIES
 
@@ -17,5 +19,5 @@ def list_settings(kind: type[Settings], values: Flat | None = None) -> str:
     lines = []
     for key, field in walk(kind):
         value = (values or {}).get(key, "NAME" if field.is_required() else field.default)
-        lines.append(f"  {f'{key}={_as_typed(value)}':<36} {field.description or ''}")
+        lines.append(f"  {f'{key}={shorten(_as_typed(value), 60)}':<36} {field.description or ''}")
     return "\n".join(lines)

@@ -279,6 +279,11 @@ class Capture(ABC):
         """Unit normals in the camera's OpenCV axes, at the picture's stored size; 0 off the person."""
         return None
 
+    @property
+    def attributes(self) -> dict[str, str]:
+        """Names for what can be seen, such as `top_colour`, where the capture has them."""
+        return {}
+
     def action(self, frame: str) -> str | None:
         """What the person is doing, where the capture says."""
         return None

@@ -20,16 +20,19 @@ class Labels:
     caption: str | None
     actions: dict[str, str | None]
     """By frame."""
+    attributes: dict[str, str]
 
 
 def read_labels(outfit: Path) -> Labels:
     if not (path := outfit / "labels.json").is_file():
-        return Labels(None, None, {})
+        return Labels(None, None, {}, {})
     content = read_value(path)
     with reading(path):
         check_format(path, content.get("format_version"), FORMAT_VERSION)
         actions = {frame: entry.get("action") for frame, entry in content.get("frames", {}).items()}
-        return Labels(content.get("person"), tidied(content.get("caption") or ""), actions)
+        return Labels(
+            content.get("person"), tidied(content.get("caption") or ""), actions, dict(content.get("attributes", {}))
+        )
 
 
 def read_keypoints3d(outfit: Path, frame: str) -> Float[Tensor, "25 4"] | None:

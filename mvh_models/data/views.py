@@ -89,6 +89,12 @@ def choose_views(
     return ViewChoice(capture, frame, tuple(names[index] for index in sources), names[_pick(rng, detour / 3)])
 
 
+def random_frame(capture: Capture, rng: np.random.Generator) -> str:
+    if not capture.frames:
+        raise DataError(f"{capture.folder} has no pictures.")
+    return capture.frames[int(rng.integers(len(capture.frames)))]
+
+
 def spread(items: Sequence[T], most: int) -> list[T]:
     """Up to `most` items, evenly spaced."""
     count = min(len(items), most)

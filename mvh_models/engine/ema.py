@@ -9,13 +9,14 @@ class Average:
 
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.model, self.decay = model, decay
-        self.tensors = {name: value.detach().clone() for name, value in model.named_parameters()} if decay else {}
+        self.live = {name: value for name, value in model.named_parameters() if value.requires_grad and decay}
+        self.tensors = {name: value.detach().clone() for name, value in self.live.items()}
 
     @torch.no_grad()
     def update(self, step: int) -> None:
         if self.decay:
             decay = min(self.decay, step / (step + 9))  # Lets go of the starting weights early.
-            torch._foreach_lerp_(list(self.tensors.values()), list(self.model.parameters()), 1 - decay)
+            torch._foreach_lerp_(list(self.tensors.values()), list(self.live.values()), 1 - decay)
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         for name, tensor in self.tensors.items():

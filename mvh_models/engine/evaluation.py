@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mvh_models.config import EvalSettings
 from mvh_models.engine.runtime import Runtime
 from mvh_models.errors import DataError, UserError
 from mvh_models.family import Case, Evaluation
@@ -18,7 +17,6 @@ from mvh_models.geometry.batch import to_device
 from mvh_models.io.atomic import atomic
 from mvh_models.io.images import write_image
 from mvh_models.io.progress import progress
-from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.render.sheet import one_above_another
 from mvh_models.zoo.card import score_table
 
@@ -42,17 +40,16 @@ class Report:
                 values.setdefault(key, []).extend([] if value is None else [value])
         return {key: fmean(found) if found else None for key, found in values.items()}
 
-    def document(self, scorer: ImageScorer, settings: EvalSettings, data: str) -> dict[str, Any]:
+    def document(self, protocol: dict[str, Any], data: str) -> dict[str, Any]:
         """The content of `metrics.json`."""
         groups: dict[str, Scores] = {}
         for key, value in self.means().items():
             owner, _, metric = key.rpartition("/")
             groups.setdefault(owner, {})[metric] = value
-        protocol = {"data": data, "samples": len(self.samples), "views": settings.views, "angle": settings.angle}
         return {
             "scores": groups.pop(""),
             "baselines": groups,
-            "protocol": protocol | scorer.protocol,
+            "protocol": {"data": data, "samples": len(self.samples)} | protocol,
             "samples": self.samples,
             "skipped": self.skipped,
         }
@@ -75,7 +72,7 @@ def summary(document: dict[str, Any], path: Path) -> str:
     protocol = document["protocol"]
     lines = [f"Scores on {protocol['samples']} held-out samples (each one, and the protocol, in {path}):"]
     lines.append(score_table(scores_in(document)))
-    if protocol["lpips"].startswith("missing"):
+    if protocol.get("lpips", "").startswith("missing"):
         lines.append(f"LPIPS is {protocol['lpips']}.")
     if given := sum(row.get("target") in row.get("sources", ()) for row in document["samples"]):
         lines.append(

@@ -54,7 +54,7 @@ class Trainer:
 
     def averaged(self) -> Family:
         """A copy of the model with the weights that are scored and exported."""
-        model = deepcopy(self.family)
+        model = deepcopy(self.family, {id(parameter): parameter for parameter in self.family.borrowed().values()})
         model.load_state_dict(self.average.weights())
         return model.eval()
 

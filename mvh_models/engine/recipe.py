@@ -10,13 +10,19 @@ from pydantic import create_model
 
 from mvh_models.config import Flat, RunSettings, build, check_format, dump, flatten, read_yaml
 from mvh_models.errors import UserError
+from mvh_models.io.index import read_index
 from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
 from mvh_models.zoo.registry import FAMILIES, find_family
 
 FORMAT_VERSION = 1
 CADENCES = ("log_every", "validate_every", "save_every", "save_minutes", "max_hours", "wandb")
 MACHINE = ("micro_batch", "workers", "threads")
-FREE_TO_CHANGE = {f"train.{name}" for name in CADENCES + MACHINE} | {"eval.lpips", "body.models"}
+FREE_TO_CHANGE = {f"train.{name}" for name in CADENCES + MACHINE} | {
+    "eval.lpips",
+    "body.models",
+    "model.cache_gb",
+    "model.checkpointing",
+}
 """Settings that leave the weights as they would have been, to rounding."""
 PATHS = ("init", "data.root", "data.depth", "data.normals", "data.captions", "data.persons", "body.models")
 
@@ -33,10 +39,16 @@ class Recipe:
 
     def command(self) -> str:
         """Without the user's paths, since cards get published."""
-        shown = {k: "PATH" if k in PATHS and v not in (*FAMILIES, "none") else v for k, v in self.typed.items()}
+        resolved, names = dump(self.settings), (*FAMILIES, *read_index(), "none")
+        local = {*PATHS, *(key for key in self.typed if any(Path(str(v)).is_absolute() for v in _each(resolved[key])))}
+        shown = {key: "PATH" if key in local and value not in names else value for key, value in self.typed.items()}
         words = {"model": self.settings.model.name, "preset": self.settings.preset} | shown
         kept = [f"{key}={value}" for key, value in words.items() if key not in {"model.name", *FREE_TO_CHANGE}]
         return shlex.join(["accelerate", "launch", "train.py", *kept])
+
+
+def _each(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
 @cache

@@ -62,6 +62,7 @@ class Run:
             raise UserError(f"The processes see different checkpoints in {folder.path}. Put out= on a shared disk.")
         torch.manual_seed(settings.seed)
         family = build_family(settings.model)
+        family.body = settings.body
         self.lineage: dict[str, Any] = {"earlier_commands": [], "procedural_only": settings.data.root is None}
         if settings.init:
             # A resumed run takes this from its own export, as the starting weights may be gone.
@@ -70,6 +71,7 @@ class Run:
             self.lineage["earlier_commands"] += start.training.get("earlier_commands", [])
             if not exported:
                 self.lineage["earlier_commands"].append(start.training.get("command"))
+            self.lineage["earlier_commands"] = list(filter(None, self.lineage["earlier_commands"]))
             self.lineage["procedural_only"] &= bool(start.training.get("procedural_only"))
             if resumed is None:
                 load_weights(family, start)
@@ -120,7 +122,7 @@ class Run:
         say(summary(document, scores_file))
         say(f"Model: {self.folder.model}")
         for name in document["example"]:
-            say(f"{Path(name).stem.capitalize()}: {self.folder.previews / name}")
+            say(f"Example: {self.folder.previews / name}")
         return 0
 
     def _train(self, deadline: float) -> bool:
@@ -148,7 +150,9 @@ class Run:
         require_samples(report)
         if initial := self._initial_model():
             report = report.beside("init", evaluate_cases(runtime, cases, partial(initial.evaluate, scorer=scorer)))
-        document = report.document(scorer, settings.eval, describe_data(settings.data, len(self.splits.test)))
+        document = report.document(
+            model.protocol(scorer, settings.eval), describe_data(settings.data, len(self.splits.test))
+        )
         example = []
         if runtime.is_main:
             self._export(self.trainer.step, model.state_dict(), scores_in(document))

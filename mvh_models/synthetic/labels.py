@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mvh_models.data.sidecar import FORMAT_VERSION
 from mvh_models.geometry.batch import stack
 from mvh_models.geometry.camera import Camera
 from mvh_models.synthetic.caption import describe
@@ -14,7 +15,6 @@ from mvh_models.synthetic.session import Moment, Session
 from mvh_models.synthetic.staging import Take
 from mvh_models.synthetic.traits import EXPRESSIONS
 
-FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
 
 

@@ -27,9 +27,9 @@ def score_table(scores: dict[str, float | None]) -> str:
     def text(value: float | None) -> str:
         return "missing" if value is None else f"{value:.4f}" if abs(value) < 2 else f"{value:.2f}"
 
-    rows = [["score", *(column or "model" for column in columns)], ["-" * 11] * (len(columns) + 1)]
+    rows = [["score", *(column or "model" for column in columns)], ["-" * 13] * (len(columns) + 1)]
     rows += [[metric, *(text(cells.get((column, metric))) for column in columns)] for metric in metrics]
-    return "\n".join("| " + " | ".join(cell.ljust(11) for cell in row) + " |" for row in rows)
+    return "\n".join("| " + " | ".join(cell.ljust(13) for cell in row) + " |" for row in rows)
 
 
 def _front_matter(name: str, procedural_only: bool) -> str:
@@ -46,18 +46,30 @@ def scores_section(card: Path) -> str:
     return "".join(text.partition(f"\n{SCORES}\n")[1:])
 
 
-def model_card(settings: ModelSettings, training: dict[str, Any], scores: dict[str, float | None] | None) -> str:
+def _training_section(settings: ModelSettings, training: dict[str, Any]) -> list[str]:
     commands = [*training.get("earlier_commands", []), training["command"]]
-    sections = [
-        _front_matter(settings.name, training["procedural_only"]),
-        f"# {settings.name}",
-        find_family(settings.name).summary + " Load this folder with `mvh_models.load`, or pass it as `checkpoint=`.",
+    return [
         "## Training",
         "\n".join(f"    {command}" for command in commands),
         ("Each command starts from the weights of the one before. " if len(commands) > 1 else "")
         + f"Step {training['step']} of {training['steps']}, on {training['data']}.",
-        PROCEDURAL_TERMS if training["procedural_only"] else CAPTURE_TERMS,
+        CAPTURE_TERMS if not training["procedural_only"] else "" if settings.borrowed() else PROCEDURAL_TERMS,
+    ]
+
+
+def model_card(
+    settings: ModelSettings, training: dict[str, Any], scores: dict[str, float | None] | None, diffusers: bool = False
+) -> str:
+    """A folder without a training command only combines published weights."""
+    loader = "diffusers" if diffusers else "`mvh_models.load`, or pass it as `checkpoint=`"
+    borrowed = ", ".join("a local copy" if Path(name).is_absolute() else f"`{name}`" for name in settings.borrowed())
+    sections = [
+        _front_matter(settings.name, training["procedural_only"]),
+        f"# {settings.name}",
+        find_family(settings.name).summary + f" Load this folder with {loader}.",
+        borrowed and f"It is built on published weights, whose own licences and terms of use apply: {borrowed}.",
+        *(_training_section(settings, training) if training["command"] else []),
     ]
     if scores:
         sections += [SCORES, "On the run's held-out set, beside its baselines.", score_table(scores)]
-    return "\n\n".join(sections) + "\n"
+    return "\n\n".join(filter(None, sections)) + "\n"

@@ -9,6 +9,7 @@ from mvh_models.config import ModelSettings, build, check_format, flatten
 from mvh_models.errors import UserError
 from mvh_models.io.hub import is_hub_id
 from mvh_models.io.index import Source, read_index
+from mvh_models.paths import bundled
 from mvh_models.zoo.registry import FAMILIES, find_family
 
 FORMAT_VERSION = 1
@@ -43,6 +44,8 @@ def checkpoint_source(name: str) -> Source:
         return listing.sources["model"]
     if name in FAMILIES:
         location = str(_family_folder(name))
+    elif listing and (bundled("checkpoints") / name).is_dir():
+        location = str(bundled("checkpoints") / name)
     elif path.is_file() and path.name in (CONFIG, WEIGHTS):
         location = str(path.parent)
     elif path.is_dir():

@@ -44,4 +44,4 @@ def load(checkpoint: str | Path | Checkpoint, device: torch.device | str = "cpu"
     with torch.random.fork_rng(devices=[]):
         family = build_family(checkpoint.settings)
     load_weights(family, checkpoint)
-    return family.to(device).eval()
+    return family.placed(device)

@@ -94,6 +94,20 @@ FAMILIES = Families(
             "settings:EvaSettings",
             "settings:EvaRequest",
         ),
+        Entry(
+            "pose_diffusion",
+            "A picture of a person from a sentence and an SMPL pose.",
+            "family:PoseDiffusion",
+            "settings:PoseSettings",
+            "settings:PoseRequest",
+        ),
+        Entry(
+            "mvdream",
+            "Four views of one person from a sentence, a picture, or both.",
+            "family:MVDream",
+            "settings:MVDreamSettings",
+            "settings:MVDreamRequest",
+        ),
     ]
 )
 

@@ -95,6 +95,10 @@ class MVHumanNetPP(Capture):
     def _caption(self) -> str | None:
         return self._labels.caption
 
+    @property
+    def attributes(self) -> dict[str, str]:
+        return self._labels.attributes
+
     def action(self, frame: str) -> str | None:
         return self._labels.actions.get(frame)
 

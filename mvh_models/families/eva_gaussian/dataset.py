@@ -10,8 +10,7 @@ from torch.nn.functional import normalize
 from mvh_models.data.augment import MIRROR, mirrored, with_colour_cast, with_rough_mask
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, Subject, crop, frame_person, outline_rays
-from mvh_models.data.views import ViewChoice, choose_views, spread
-from mvh_models.errors import DataError
+from mvh_models.data.views import ViewChoice, choose_views, random_frame, spread
 from mvh_models.families.eva_gaussian.samples import Sources, TrainingSample, crop_size, crop_sources
 from mvh_models.families.eva_gaussian.settings import EvaSettings
 from mvh_models.geometry.batch import stack
@@ -35,9 +34,7 @@ class TrainingViews:
 
     def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, TrainingSample]:
         capture, settings = self.captures[index], self.settings
-        if not capture.frames:
-            raise DataError(f"{capture.folder} has no pictures.")
-        frame = capture.frames[int(rng.integers(len(capture.frames)))]
+        frame = random_frame(capture, rng)
         choice = choose_views(capture, frame, settings.views, settings.angles, rng)
         views = [capture.closeup(frame, camera, self.size) for camera in choice.sources]
         faulty = rng.random() < settings.faults

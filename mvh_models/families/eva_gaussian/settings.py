@@ -4,11 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Angle, CaptureRequest, Count, ModelSettings, NonNegative, Positive, Settings
+from mvh_models.config import Angle, CaptureRequest, Count, ModelSettings, NonNegative, Positive, Settings, Share, Side
 
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], Field(min_length=1, max_length=7)]
-Side = Annotated[int, Field(ge=16, le=4096)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class NetSettings(Settings):

@@ -1,0 +1,124 @@
+"""A `pose_diffusion` training step beside the recipe of diffusers' ControlNet example, on one model and precision.
+
+    python -m benchmarks.controlnet_step [--size 512] [--batch 1] [--steps 3]
+
+The model has Stable Diffusion 1.5's size and random weights, so nothing is downloaded. Both sides use bf16 autocast
+with the frozen UNet in bf16, AdamW and gradient clipping. Reading files is left out of both.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from diffusers import AutoencoderKL, ControlNetModel, DDPMScheduler, UNet2DConditionModel
+from torch import Tensor, nn
+from transformers import CLIPTextConfig, CLIPTextModel
+
+from mvh_models.config import build
+from mvh_models.diffusion.scratch import new_tokenizer
+from mvh_models.diffusion.settings import BackboneSettings
+from mvh_models.engine.machine import best_device, keep_freed_memory
+from mvh_models.families.pose_diffusion.dataset import TrainingSample
+from mvh_models.families.pose_diffusion.settings import PoseSettings
+from mvh_models.geometry.batch import to_device
+from mvh_models.zoo.registry import build_family
+
+DEVICE = best_device()
+
+
+def write_base(folder: Path) -> None:
+    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 4, "up_block_types": ["UpDecoderBlock2D"] * 4}
+    text = CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12)
+    UNet2DConditionModel(cross_attention_dim=768).bfloat16().save_pretrained(folder / "unet")
+    AutoencoderKL(block_out_channels=(128, 256, 512, 512), layers_per_block=2, **blocks).save_pretrained(folder / "vae")
+    CLIPTextModel(text).save_pretrained(folder / "text_encoder")
+    new_tokenizer(BackboneSettings()).save_pretrained(folder / "tokenizer")
+    DDPMScheduler().save_pretrained(folder / "scheduler")
+
+
+def seconds_per_step(loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer, steps: int) -> float:
+    """The median after one step of warming up."""
+    times = []
+    for _ in range(steps + 1):
+        started = time.perf_counter()
+        optimizer.zero_grad()
+        loss().backward()
+        norm = nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+        optimizer.step()
+        assert norm.isfinite()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
+
+
+def example(base: Path, batch: TrainingSample, steps: int) -> float:
+    """Pictures and text are encoded at every step, by frozen bf16 models outside autocast."""
+    unet, schedule = (
+        UNet2DConditionModel.from_pretrained(base / "unet"),
+        DDPMScheduler.from_pretrained(base / "scheduler"),
+    )
+    controlnet = ControlNetModel.from_unet(unet).to(DEVICE, torch.float32).train()
+    vae, text_encoder = (
+        AutoencoderKL.from_pretrained(base / "vae"),
+        CLIPTextModel.from_pretrained(base / "text_encoder"),
+    )
+    for frozen in (unet, vae, text_encoder):
+        frozen.requires_grad_(False).to(DEVICE, torch.bfloat16)
+
+    def loss() -> Tensor:
+        latents = vae.encode((batch.pictures / 127.5 - 1).bfloat16()).latent_dist.sample() * vae.config.scaling_factor
+        noisy = schedule.add_noise(latents.float(), batch.noise, batch.times).bfloat16()
+        text = text_encoder(batch.tokens)[0]
+        with torch.autocast(DEVICE.type, torch.bfloat16):
+            skips, middle = controlnet(noisy, batch.times, text, (batch.maps / 255).bfloat16(), return_dict=False)
+        residuals = {"down_block_additional_residuals": skips, "mid_block_additional_residual": middle}
+        return (unet(noisy, batch.times, text, **residuals).sample.float() - batch.noise).square().mean()
+
+    return seconds_per_step(loss, torch.optim.AdamW(controlnet.parameters(), 1e-5), steps)
+
+
+def ours(base: Path, batch: TrainingSample, steps: int) -> dict[str, float]:
+    family = build_family(
+        build(PoseSettings, {"net.base": str(base), "net.maps": "depth", "optimizer": "adamw", "rate": 1e-5})
+    )
+    (stage,) = family.to(DEVICE).stages(steps)
+    optimizer = stage.optimizers()["main"]
+
+    def loss() -> Tensor:
+        with torch.autocast(DEVICE.type, torch.bfloat16):
+            return stage.phases[0].loss(batch, 0).terms["denoising"]
+
+    def first_sight() -> Tensor:
+        batch.keys.add_(len(batch.keys))
+        return loss()
+
+    return {
+        name: seconds_per_step(f, optimizer, steps) for name, f in (("cached", loss), ("new pictures", first_sight))
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in (("size", 512), ("batch", 1), ("steps", 3)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    count, size = options.batch, options.size
+    pictures, maps = torch.randint(256, (2, count, 3, size, size), dtype=torch.uint8)
+    noise, times = torch.randn(count, 4, size // 8, size // 8), torch.randint(1000, (count,))
+    batch = to_device(
+        TrainingSample(pictures, torch.arange(count), maps, torch.randint(500, (count, 77)), noise, times), DEVICE
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        write_base(Path(folder))
+        theirs = example(Path(folder), batch, options.steps)
+        print(f"{DEVICE}, {size} px, batch {count}\nthe example's recipe: {theirs:.2f} s a step", flush=True)
+        keep_freed_memory()  # As training does.
+        for name, seconds in ours(Path(folder), batch, options.steps).items():
+            print(f"ours, {name}: {seconds:.2f} s a step, {theirs / seconds:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+# Each preset lists what it changes from the defaults that `mvh train model=pose_diffusion --help` shows.
+# Its `finetune` part also applies under `init=`.
+
+test:
+  model:
+    net: {height: 32, width: 24, autoencoder: [8, 8], unet: [8, 16], text_width: 16}
+    optimizer: adamw
+    sampling_steps: 2
+  data:
+    people: {outfits: 4, held_out: 2, frames: 2, size: 80}
+  train: {steps: 8, batch_size: 2, precision: fp32, ema: 0.9, log_every: 1, validate_every: 4}
+  eval: {samples: 2, validation_samples: 1, lpips: false}
+  finetune:
+    model: {autoencoder_share: 0}
+
+demo:
+  model:
+    net: {height: 64, width: 48}
+    views: 8
+  data:
+    people: {outfits: 400}
+  train: {steps: 2000, batch_size: 16, ema: 0.99, validate_every: 500, save_minutes: 2}
+  eval: {lpips: false, validation_samples: 4}
+  finetune:
+    model: {autoencoder_share: 0, rate: 0.0005}
+    train: {steps: 500}
+
+paper:
+  model:
+    net: {base: stable-diffusion-v1-5/stable-diffusion-v1-5, height: 512, width: 512, tune: lora}
+    optimizer: adamw
+    rate: 0.00002
+    sampling_steps: 25
+    guidance: 7.5
+  data:
+    people: {outfits: 2000, held_out: 100, frames: 4, size: 1024}
+  train: {steps: 50000, batch_size: 32, micro_batch: 4, log_every: 50, validate_every: 2000}
+  eval: {samples: 256, lpips: false}
+  finetune:
+    model: {autoencoder_share: 0}
+    train: {steps: 5000}
+
+bundled:
+  model: {views: 3, autoencoder_share: 0.14}
+  data:
+    people: {outfits: 4000, held_out: 128, rig: varied}
+  train: {steps: 8000, batch_size: 16, ema: 0.995, log_every: 50, validate_every: 1000, save_minutes: 3}
+  eval: {samples: 128, lpips: false}
+  finetune:
+    model: {autoencoder_share: 0, rate: 0.0005}
+    train: {steps: 1000}

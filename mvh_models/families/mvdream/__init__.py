@@ -1,0 +1,1 @@
+"""Four views of one person from a sentence, a picture, or both."""

@@ -1,0 +1,139 @@
+"""Four views round a person at one scale, and a fifth as the reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int, UInt8
+from torch import Tensor
+
+from mvh_models.data.capture import Capture
+from mvh_models.data.crop import crop, locate
+from mvh_models.data.view import View
+from mvh_models.data.views import random_frame, spread
+from mvh_models.diffusion.backbone import Backbone
+from mvh_models.diffusion.memo import Memo
+from mvh_models.diffusion.pictures import key_of, latent_noise, on_white
+from mvh_models.diffusion.prompts import caption_notes, training_prompt
+from mvh_models.errors import DataError
+from mvh_models.families.mvdream.cameras import bearings, camera_labels
+from mvh_models.families.mvdream.reference import framed
+from mvh_models.families.mvdream.settings import MVDreamSettings, NetSettings
+from mvh_models.families.mvdream.unet import VIEWS
+from mvh_models.geometry.camera import Camera, intrinsics, look_at
+
+MARGIN = 1.08
+SURVEYS = 3
+"""Views that find the person and their size."""
+Reader = Callable[[str], View]
+
+
+@dataclass(frozen=True)
+class Orbit:
+    """How every view of one frame is framed: it looks at the centre, and half its picture spans `reach` metres there."""
+
+    centre: Float[Tensor, "3"]
+    reach: Float[Tensor, ""]
+    up: Float[Tensor, "3"]
+
+    @classmethod
+    def of(cls, capture: Capture, read: Reader) -> "Orbit":
+        if len(capture.cameras) < VIEWS:
+            raise DataError(
+                f"{capture.folder} has {len(capture.cameras)} cameras, and {VIEWS} round the person are needed."
+            )
+        views = [read(name) for name in spread(capture.cameras, SURVEYS)]
+        subject, up = locate(views), capture.up
+        rims = [
+            view.camera.position + rays * view.camera.depth_of(subject.centre)
+            for view, rays in zip(views, subject.outlines, strict=True)
+        ]
+        offsets = torch.cat(rims) - subject.centre
+        heights = offsets @ up
+        sideways = (offsets - heights[:, None] * up).norm(dim=1).max()
+        centre = subject.centre + up * (heights.max() + heights.min()) / 2
+        return cls(centre, MARGIN * torch.maximum(sideways, (heights.max() - heights.min()) / 2), up)
+
+    def camera(self, position: Float[Tensor, "3"], net: NetSettings) -> Camera:
+        focal = float(min(net.width, net.height) / 2 * (position - self.centre).norm() / self.reach)
+        return Camera(
+            intrinsics(focal, net.width / 2, net.height / 2),
+            look_at(position, self.centre, self.up),
+            net.width,
+            net.height,
+        )
+
+    def picture(self, view: View, net: NetSettings) -> UInt8[Tensor, "3 h w"]:
+        return on_white(crop(view, self.camera(view.camera.position, net)))
+
+    def choose(
+        self, capture: Capture, reference: str, start: float, rng: np.random.Generator
+    ) -> tuple[list[str], Tensor]:
+        """The cameras nearest to a quarter turn apart from `start` degrees, and their labels. The reference's azimuth
+        is the front, and it is a view only where the rig has no camera to spare."""
+        names = [reference, *(name for name in capture.cameras if name != reference)]
+        poses = capture.poses[[capture.cameras.index(name) for name in names]]
+        azimuths, elevations = bearings(-(poses[:, :3, :3] * poses[:, :3, 3:]).sum(1) - self.centre, self.up)
+        penalty, chosen = rng.uniform(0, 3, len(names)), []
+        penalty[0] += 360 * (len(names) > VIEWS)
+        for wanted in start + 90 * np.arange(VIEWS):
+            chosen.append(int((np.abs((azimuths - wanted + 180) % 360 - 180) + penalty).argmin()))
+            penalty[chosen[-1]] = np.inf
+        return [names[index] for index in chosen], camera_labels(azimuths[chosen], elevations[chosen])
+
+
+def as_reference(picture: UInt8[Tensor, "3 h w"], net: NetSettings) -> UInt8[Tensor, "3 h w"]:
+    return framed(picture.permute(1, 2, 0).contiguous().numpy(), net)
+
+
+@dataclass(frozen=True)
+class TrainingSample:
+    pictures: UInt8[Tensor, "*batch views 3 h w"]
+    """The reference comes last, where the model takes one."""
+    keys: Int[Tensor, "*batch views"]
+    noise: Float[Tensor, "*batch views 4 _h _w"]
+    cameras: Float[Tensor, "*batch 4 16"]
+    tokens: Int[Tensor, "*batch tokens"]
+    times: Int[Tensor, "*batch"]
+    has_reference: Float[Tensor, "*batch"]
+
+
+class FourViews:
+    def __init__(self, captures: Sequence[Capture], settings: MVDreamSettings, backbone: Backbone) -> None:
+        self.captures, self.settings, self.backbone = captures, settings, backbone
+        self.notes: Sequence[str] = caption_notes(captures, backbone)
+        self.memo = Memo(settings.cache_gb)
+
+    def __len__(self) -> int:
+        return len(self.captures)
+
+    def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, TrainingSample]:
+        capture, settings, net = self.captures[index], self.settings, self.settings.net
+        frame = random_frame(capture, rng)
+        name, read = f"{capture.name}/{frame}", partial(capture.closeup, frame, size=max(net.height, net.width))
+        orbit = self.memo.get(name, partial(Orbit.of, capture, read))
+
+        def picture(camera: str) -> Tensor:
+            return self.memo.get((name, camera), lambda: orbit.picture(read(camera), net))
+
+        reference = capture.cameras[rng.integers(len(capture.cameras))]
+        cameras, labels = orbit.choose(capture, reference, rng.uniform(0, 360), rng)
+        pictures, keys = [*map(picture, cameras)], [key_of(name, camera) for camera in cameras]
+        if net.reference:
+            pictures.append(as_reference(picture(reference), net))
+            keys.append(key_of(name, reference, "reference"))
+        prompt = training_prompt(capture, settings, rng)
+        # Guidance compares with a pass that has neither prompt nor reference, so half the promptless samples are such.
+        has_reference = rng.random() >= (
+            settings.reference_dropout if prompt else 0.5 if capture.caption else settings.prompt_dropout
+        )
+        prompt = "" if has_reference and net.reference and rng.random() < 0.4 else prompt
+        stacked = torch.stack(pictures)
+        time, flag = (
+            torch.tensor(value, device="cpu")
+            for value in (rng.integers(len(self.backbone.schedule)), float(has_reference))
+        )
+        noise = latent_noise(rng, stacked, net.stride)
+        return name, TrainingSample(stacked, torch.stack(keys), noise, labels, self.backbone.tokens(prompt), time, flag)

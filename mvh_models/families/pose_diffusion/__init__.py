@@ -1,0 +1,1 @@
+"""A picture of a person from a sentence and a body pose."""
