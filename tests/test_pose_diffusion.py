@@ -83,7 +83,7 @@ def test_heads_and_feet_are_never_cut_off(adults):
     for case in family.cases(adults, settings_of("pose_diffusion").eval, 4):
         sample = case.load()
         assert not sample.mask[[0, -1]].any()
-        assert sample.mask[sample.maps[3:].any(0)].float().mean() > 0.97  # The body lies within the person.
+        assert sample.mask[sample.maps[3:].amax(0) > 0].float().mean() > 0.97  # The body lies within the person.
 
 
 def test_colours_are_read_from_their_own_parts():
@@ -200,7 +200,7 @@ def test_each_way_of_tuning_trains_resumes_and_exports_to_stock_diffusers(mvh, r
 
 def test_bf16_training_halves_the_frozen_unet_and_still_samples(mvh, sd15):
     assert "bf16" in mvh(
-        *TRAIN, f"model.net.base={sd15}", "model.net.tune=lora", "train.precision=bf16", "train.steps=4", "out=run"
+        *TRAIN, f"model.net.base={sd15}", "model.net.tune=lora", "train.precision=bf16", "model.net.height=128", "model.net.width=128", "train.steps=4", "out=run"
     )
     assert {tensor.dtype for tensor in weights("run").values()} == {torch.float32}
 

@@ -41,7 +41,7 @@ paper:
     train: {steps: 5000}
 
 bundled:
-  model: {views: 3, autoencoder_share: 0.14}
+  model: {views: 3, autoencoder_share: 0.15}
   data:
     people: {outfits: 4000, held_out: 128, rig: varied}
   train: {steps: 8000, batch_size: 16, ema: 0.995, log_every: 50, validate_every: 1000, save_minutes: 3}

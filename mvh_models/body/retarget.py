@@ -73,7 +73,7 @@ def _calibration(
 
     def axes(pose: np.ndarray) -> list[np.ndarray]:
         return [
-            sum(_direction(pose, f"{side}_hip", f"{side}_shoulder") for side in SIDES),
+            np.sum([_direction(pose, f"{side}_hip", f"{side}_shoulder") for side in SIDES], 0),
             _direction(pose, "right_hip", "left_hip"),
         ]
 

@@ -26,7 +26,8 @@ def describe(typed: dict[str, str]) -> str:
 def _devices() -> Finding:
     import torch
 
-    from mvh_models.engine.machine import best_device, is_good_at_bf16, usable_cores
+    from mvh_models.engine.machine import best_device, usable_cores
+    from mvh_models.geometry.precision import is_good_at_bf16
 
     gpus = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
     found = ", ".join(

@@ -41,7 +41,7 @@ VERBS = ("in", "in", "wearing", "wears", "dressed in", "with", ",")
 
 
 def _one_of(rng: np.random.Generator, options: Sequence[T]) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def _said(rng: np.random.Generator, word: str | None, chance: float = 1) -> str:

@@ -1,6 +1,7 @@
 """The parts of a small Stable Diffusion with random weights, in the classes that the published ones use."""
 
 from functools import reduce
+from typing import Any
 
 from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 from tokenizers.pre_tokenizers import ByteLevel
@@ -38,7 +39,7 @@ def new_tokenizer(net: BackboneSettings) -> CLIPTokenizer:
 
 def new_text_encoder(net: BackboneSettings, tokenizer: CLIPTokenizer) -> CLIPTextModel:
     ids = {name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
-    sizes = {"hidden_size": net.text_width, "intermediate_size": 3 * net.text_width, "vocab_size": len(tokenizer)}
+    sizes: dict[str, Any] = {"hidden_size": net.text_width, "intermediate_size": 3 * net.text_width, "vocab_size": len(tokenizer)}
     encoder = CLIPTextModel(CLIPTextConfig(num_hidden_layers=2, num_attention_heads=4, **sizes, **ids))
     for name, parameter in encoder.named_parameters():
         if "embedding" in name:  # At CLIP's 0.02, a short run's first updates would drown what tells words apart.
@@ -51,7 +52,7 @@ def new_autoencoder(net: BackboneSettings) -> AutoencoderKL:
         down_block_types=("DownEncoderBlock2D",) * len(net.autoencoder),
         up_block_types=("UpDecoderBlock2D",) * len(net.autoencoder),
         block_out_channels=net.autoencoder,
-        norm_num_groups=GROUPS,
+        norm_num_groups=1,  # Groups of few channels are slow at full size.
         sample_size=net.height,
         scaling_factor=1.0,
         mid_block_add_attention=False,

@@ -17,12 +17,6 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def is_good_at_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
-
-
 def keep_freed_memory() -> None:
     """glibc gives large blocks back to the kernel at once, and each step then pays to fault them in again."""
     if platform.libc_ver()[0] == "glibc":

@@ -10,7 +10,8 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import gather_object
 
-from mvh_models.engine.machine import best_device, is_good_at_bf16, keep_freed_memory, usable_cores
+from mvh_models.engine.machine import best_device, keep_freed_memory, usable_cores
+from mvh_models.geometry.precision import is_good_at_bf16
 from mvh_models.errors import UserError
 
 MOST_THREADS = 16

@@ -1,4 +1,4 @@
-"""Keeping geometry out of mixed precision."""
+"""Where bf16 pays, and keeping geometry out of it."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,6 +8,12 @@ import torch
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+def is_good_at_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
 def full_precision(function: Callable[P, R]) -> Callable[P, R]:

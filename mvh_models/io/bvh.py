@@ -27,7 +27,8 @@ class Bvh:
 def _hierarchy(lines: list[list[str]]) -> tuple[list[str], list[int], np.ndarray, list[list[str]]]:
     names: list[str] = []
     parents: list[int] = []
-    offsets, channels, open_joints = [], [], [-1]
+    channels: list[list[str]] = []
+    offsets, open_joints = [], [-1]
     for keyword, *words in lines:
         match keyword:
             case "root" | "joint" | "end":

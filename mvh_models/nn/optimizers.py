@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from mvh_models.geometry.precision import is_good_at_bf16
+
 
 def warm_then_decay(progress: float, warmup: float = 0.02) -> float:
     """A linear rise, then a linear fall to zero."""
@@ -16,6 +18,7 @@ def warm_then_decay(progress: float, warmup: float = 0.02) -> float:
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps, with Jordan et al.'s coefficients, on a stack of wide matrices."""
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x = x.bfloat16() if is_good_at_bf16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

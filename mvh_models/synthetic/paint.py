@@ -48,7 +48,7 @@ class Spots:
     def painted(self, paints: Sequence["Paint"], choices: Int[np.ndarray, "n"]) -> Colours:
         """Each spot in its own one of `paints`."""
         colours = np.empty((3, len(choices)), np.float32)
-        for choice in np.flatnonzero(np.bincount(choices)):
+        for choice in np.flatnonzero(np.bincount(choices)).tolist():
             chosen = np.flatnonzero(choices == choice)
             colours[:, chosen] = paints[choice](Spots(self.surface.take(chosen, 1), self.blur))
         return colours

@@ -57,7 +57,8 @@ def plan_session(number: int, settings: SynthSettings) -> Session:
         f"cam_{index:02d}": camera for index, camera in enumerate(make_rig(settings.rig, placing, settings.size))
     }
 
-    motions, takes, chosen = open_library(settings.motions), [], []
+    motions, takes = open_library(settings.motions), []
+    chosen: list[tuple[str, int, int]] = []
     names = motions.choose(acting, max(min(settings.frames, USUAL_CLIPS), settings.clips))
     for index, name in enumerate(names):
         performance = motions.perform(name, acting, person.girth)

@@ -24,18 +24,18 @@ from mvh_models.families.mvdream.settings import MVDreamSettings, NetSettings
 from mvh_models.families.mvdream.unet import VIEWS
 from mvh_models.geometry.camera import Camera, intrinsics, look_at
 
-MARGIN = 1.08
-SURVEYS = 3
+MARGIN = 1.03
+SURVEYS = 4
 """Views that find the person and their size."""
 Reader = Callable[[str], View]
 
 
 @dataclass(frozen=True)
 class Orbit:
-    """How every view of one frame is framed: it looks at the centre, and half its picture spans `reach` metres there."""
+    """A sphere round the person of one frame. Every view looks at its centre and just holds it."""
 
     centre: Float[Tensor, "3"]
-    reach: Float[Tensor, ""]
+    radius: Float[Tensor, ""]
     up: Float[Tensor, "3"]
 
     @classmethod
@@ -50,14 +50,13 @@ class Orbit:
             view.camera.position + rays * view.camera.depth_of(subject.centre)
             for view, rays in zip(views, subject.outlines, strict=True)
         ]
-        offsets = torch.cat(rims) - subject.centre
-        heights = offsets @ up
-        sideways = (offsets - heights[:, None] * up).norm(dim=1).max()
+        heights = (torch.cat(rims) - subject.centre) @ up
         centre = subject.centre + up * (heights.max() + heights.min()) / 2
-        return cls(centre, MARGIN * torch.maximum(sideways, (heights.max() - heights.min()) / 2), up)
+        return cls(centre, MARGIN * (torch.cat(rims) - centre).norm(dim=1).max(), up)
 
     def camera(self, position: Float[Tensor, "3"], net: NetSettings) -> Camera:
-        focal = float(min(net.width, net.height) / 2 * (position - self.centre).norm() / self.reach)
+        cotangent = (((position - self.centre).norm() / self.radius).square() - 1).clamp_min(0.25).sqrt()
+        focal = float(min(net.width, net.height) / 2 * cotangent)
         return Camera(
             intrinsics(focal, net.width / 2, net.height / 2),
             look_at(position, self.centre, self.up),
@@ -118,7 +117,7 @@ class FourViews:
         def picture(camera: str) -> Tensor:
             return self.memo.get((name, camera), lambda: orbit.picture(read(camera), net))
 
-        reference = capture.cameras[rng.integers(len(capture.cameras))]
+        reference = str(rng.choice(capture.cameras))
         cameras, labels = orbit.choose(capture, reference, rng.uniform(0, 360), rng)
         pictures, keys = [*map(picture, cameras)], [key_of(name, camera) for camera in cameras]
         if net.reference:

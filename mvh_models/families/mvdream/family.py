@@ -131,7 +131,7 @@ class MVDream(DiffusionFamily):
         text, steps, guidance = self.read_request(request)
         reference = read_reference(Path(request.image), self.settings.net) if request.image else None
         cameras = camera_labels(request.azimuth + 90 * np.arange(VIEWS), np.array(request.elevation))
-        pictures = {}
+        pictures: dict[str, Tensor] = {}
         for index in progress(range(request.count), "people", leave=False):
             views = self.generate(cameras, text, reference, request.seed + index, steps, guidance).cpu()
             pictures |= {f"{index:03d}_view{number}.png": view for number, view in enumerate(views)}

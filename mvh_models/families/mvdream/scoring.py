@@ -25,7 +25,7 @@ START = 45
 MEAN_OF = 32
 """Samples whose views make the mean image."""
 PROTOCOL = {
-    "pictures": "whole crops at the model's size, on white; the four views nearest to 45 + 90k degrees from the reference",
+    "pictures": "crops at the model's size, on white, of the views nearest to 45 + 90k degrees from the reference",
     "inputs": "the reference picture alone, or the caption for a model that takes no picture",
     "copy": "the reference's own view, framed like the others",
     "mean_image": f"of the views of up to {MEAN_OF} held-out samples",
@@ -49,7 +49,7 @@ class HeldOutSample:
             name: float(f(views, self.truth).mean()) for name, f in (("psnr", psnr), ("ssim", ssim))
         }
         lpips = scorer.lpips
-        scores["lpips"] = lpips and fmean(
+        scores["lpips"] = None if lpips is None else fmean(
             float(lpips(view[None], true)) for view, true in zip(views, self.truth, strict=True)
         )
         read = [colour_scores(view, regions, self.facts) for view, regions in zip(views, self.regions, strict=True)]

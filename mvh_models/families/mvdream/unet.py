@@ -51,7 +51,7 @@ class AcrossViews(AttnProcessor2_0):
 
 
 def published_name(key: str, unet: UNet2DConditionModel) -> str:
-    """What the original Stable Diffusion code, and so MVDream, calls a parameter. It numbers blocks straight through."""
+    """MVDream's name for a parameter. Like the original Stable Diffusion, it numbers blocks straight through."""
     if "resnets" in key:
         *module, layer, tensor = key.split(".")
         key = ".".join([*module, IN_RESNETS[layer], tensor])

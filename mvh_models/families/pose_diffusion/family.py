@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from diffusers import ConfigMixin, ControlNetModel, UNet2DConditionModel
+from diffusers.models.attention_processor import AttnProcessor
 from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
@@ -34,6 +35,8 @@ from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.render.body_maps import BodyMaps
 
 PUBLISHED_EMBEDDING = (16, 32, 96, 256)
+FEW_TOKENS = 256
+"""Up to this many, plain matrix products are faster than fused attention."""
 
 
 def new_controlnet(unet: UNet2DConditionModel, net: NetSettings) -> ControlNetModel:
@@ -62,6 +65,9 @@ class PoseDiffusion(DiffusionFamily):
                 raise UserError(f"The ControlNet {name} was made for another Stable Diffusion than {net.base}.")
         self.controlnets = nn.ModuleList(published or [new_controlnet(self.backbone.unet, net)])
         self.backbone.unfreeze()
+        if not net.base and net.height * net.width <= FEW_TOKENS * (2 * net.stride) ** 2:
+            for network in (self.backbone.unet, *self.controlnets):
+                network.set_attn_processor(AttnProcessor())  # type: ignore[operator]
 
     def denoiser(self, maps: UInt8[Tensor, "n channels h w"], text: Float[Tensor, "n tokens width"]) -> Denoiser:
         guides = (maps / 255).contiguous(memory_format=torch.channels_last).chunk(len(self.controlnets), 1)
@@ -158,8 +164,8 @@ class PoseDiffusion(DiffusionFamily):
         pipeline = StableDiffusionControlNetPipeline(
             *parts, check.checker, check.extractor, None, check.checker is not None
         )
-        for module in (backbone.vae, unet, self.controlnets[0]):
-            module.to(memory_format=torch.contiguous_format)  # Safetensors takes no other layout.
+        for name in ("vae", "unet", "controlnet"):
+            pipeline.components[name].to(memory_format=torch.contiguous_format)  # Safetensors takes no other layout.
         for part in pipeline.components.values():  # They remember the folders on this machine that they came from.
             _forget_origin(part)
         pipeline.save_pretrained(folder)

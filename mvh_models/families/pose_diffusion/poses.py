@@ -61,7 +61,7 @@ def requested_bodies(request: PoseRequest, settings: BodySettings) -> tuple[Body
         settings.stand_in or not (settings.models and find_body_file(params.model, settings.models))
     ):
         print(
-            f"Without the {params.model.upper()} file (body.models=DIR), the pose goes on the open body, in its mean shape."
+            f"The pose goes on the open body; body.models=DIR with the {params.model.upper()} file keeps its shape."
         )
         params = on_open_body(params)
     body, frames = load_body(params.model, settings.models), _frames(file, request)

@@ -34,7 +34,7 @@ PROTOCOL = {
     "iou": f"of the pixels with a channel below {WHITE}, against those of the real picture joined with its mask",
     "colours": f"the nearest of 14 named colours to the median pixel, divided by {USUAL_LIGHT}, of the chest and of "
     f"the upper thighs, where {FEWEST_PIXELS} pixels of them show and the data names the garment's colour",
-    "columns": "the model is given the caption; short and free_form give it other prompts; truth reads the real picture",
+    "columns": "the model gets the caption, short and free_form get other prompts, and truth is the real picture",
 }
 
 

@@ -11,7 +11,7 @@ from mvh_models.synthetic.looks.layers import Layer
 from mvh_models.synthetic.looks.skirts import hang_skirt, sample_pleats
 from mvh_models.synthetic.paint import Colour, Colours, Field, Spots, blend
 
-PATTERNS = {
+PATTERNS: dict[str, dict[str, float]] = {
     "trousers": {"plain": 9, "checked": 0.6, "pinstriped": 0.7, "printed": 0.3},
     "jeans": {"denim": 1},
     "shorts": {"plain": 6, "denim": 2, "printed": 1, "checked": 0.7},

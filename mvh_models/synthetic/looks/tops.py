@@ -13,7 +13,7 @@ from mvh_models.synthetic.looks.skirts import hang_skirt, sample_pleats
 from mvh_models.synthetic.paint import Colours, Field, Noise, Spots, blend, repeated
 
 LIGHT_CLOTH = {"plain": 6, "striped": 1.6, "printed": 1.2, "dotted": 0.5}
-PATTERNS = {
+PATTERNS: dict[str, dict[str, float]] = {
     "T-shirt": LIGHT_CLOTH,
     "vest": LIGHT_CLOTH,
     "dress": {"plain": 3, "printed": 2, "dotted": 1, "striped": 0.7, "checked": 0.5},

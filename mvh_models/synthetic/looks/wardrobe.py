@@ -55,7 +55,8 @@ class Wardrobe:
         suitable = [
             (s, a) for s, found in self.assets.items() for a in found if a.source.tags & {*SEX_TAGS.values()} != wrong
         ]
-        filled, worn = set(), []
+        filled: set[str] = set()
+        worn = []
         for index in rng.permutation(len(suitable)):
             slots, asset = suitable[index]
             if filled.isdisjoint(slots):
@@ -89,7 +90,8 @@ def _wear(rng: np.random.Generator, figure: Figure, identity: Identity, slots: t
     if slots == ("hair",):
         layer = asset.on(figure, HAIR_COLOURS[identity.hair_colour], soft=True)
         return replace(layer, words={"hair": _name("hair", asset), "hair_colour": identity.hair_colour})
-    layer, words = asset.on(figure, shade_of(rng, pick(rng, ANY_COLOUR)) if rng.random() < 0.6 else None), {}
+    layer = asset.on(figure, shade_of(rng, pick(rng, ANY_COLOUR)) if rng.random() < 0.6 else None)
+    words: dict[str, str] = {}
     for slot in slots:
         colours = layer.paint(
             Spots(as_surface(np.repeat(PROBES[slot], 20, 0) + rng.normal(0, 0.01, (20 * len(PROBES[slot]), 3))).T, 0.01)

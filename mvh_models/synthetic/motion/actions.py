@@ -36,6 +36,7 @@ def _cycle(seconds: float, *keys: Key) -> Action:
 ON_HIP, AHEAD, OVERHEAD = Arm(0.12, -0.31, 0.06, grip=1.8), Arm(0.02, -0.03, 0.48, -60), Arm(0.1, 0.47, 0.06, grip=0.1)
 LEVEL, GUARD, ON_KNEE = Arm(0.48, 0, 0.03, grip=0.1), Arm(-0.04, -0.02, 0.24, grip=2), Arm(0, -0.27, 0.3, -70)
 PUMPING = Arm(0.1, -0.3, -0.03, grip=1.6), Arm(-0.02, -0.12, 0.27, grip=1.6)
+JOGGING = Arm(0.08, -0.25, 0.17, grip=1.6)
 A_POSE = both(Arm(0.33, -0.36, 0.03, grip=0.2), Leg(spread=4))
 SQUAT = both(AHEAD, Leg(85, 118, 10, 12), lean=28, bend=12, nod=-25)
 CROUCH = both(ON_KNEE, Leg(100, 135, 12), lean=28, bend=22, nod=-20)
@@ -70,7 +71,7 @@ ACTIONS = {
     "run": _cycle(
         1.5,
         Key(*PUMPING, Leg(48, 45, -1, toe=0), Leg(-24, 50, -1, toe=22), lean=10, twist=10, hop=0.07),
-        Key(*[Arm(0.08, -0.25, 0.17, grip=1.6)] * 2, Leg(22, 40, -1), Leg(16, 100, 0, toe=15), lean=12),
+        Key(JOGGING, JOGGING, Leg(22, 40, -1), Leg(16, 100, 0, toe=15), lean=12),
     ),
     "march": _cycle(3, Key(*PUMPING, Leg(75, 88, toe=10)), STAND),
     "jump": _held(
