@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_origin
+from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -42,6 +42,19 @@ class ModelSettings(Settings):
         """The repositories and folders from which the model takes weights that its own folder does not hold."""
         return []
 
+    @property
+    def crop_size(self) -> int | None:
+        """The `size` that training gives to `Capture.closeup`, and so the one for `mvh prepare`."""
+        return None
+
+    def pinned(self) -> Self:
+        """With what it borrows fixed at today's version."""
+        return self
+
+    def inherited(self) -> tuple[Flat, Flat]:
+        """What a run from these weights takes over: settings that it must keep, and others that it may change."""
+        return {key: value for key, value in dump(self).items() if key.startswith("net.")}, {}
+
 
 class Request(Settings):
     """The base of every family's inference settings."""
@@ -49,6 +62,10 @@ class Request(Settings):
     def label(self) -> str:
         """A name for the result's folder."""
         return "result"
+
+    def is_result(self, name: str) -> bool:
+        """Whether an earlier request of this kind may have written a file of this name, though this one does not."""
+        return False
 
 
 class CaptureRequest(Request):

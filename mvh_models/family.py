@@ -119,11 +119,6 @@ class Family(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    @property
-    def crop_size(self) -> int | None:
-        """The `size` that training gives to `Capture.closeup`, and so the one for `mvh prepare`."""
-        return None
-
     def prepare(self) -> str:
         """Check what the family needs on its device, before any work starts, and say what it will use."""
         return ""

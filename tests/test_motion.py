@@ -205,6 +205,7 @@ FILES = {
     "mvhumannet.json": [
         {"id": 0, "Rh": turned(-90)[:1].tolist(), "Th": [[0, 0, 0]], "poses": [[0] * 3 + BODY[0].tolist() + [0] * 21]}
     ],
+    "easymocap.json": [{"id": 0, "Rh": turned(90)[:1].tolist(), "poses": [[0] * 3 + BODY[0].tolist() + [0] * 21]}],
     "frames.json": [{"pose": frame.ravel().tolist()} for frame in padded(24)],
 }
 
@@ -222,7 +223,7 @@ def write_poses(path, content):
 @pytest.mark.parametrize("name", FILES)
 def test_every_kind_of_smpl_file_gives_the_same_pose(tmp_path, name):
     poses = read_pose_file(write_poses(tmp_path / name, FILES[name])).clip().poses
-    assert len(poses) == (1 if name.startswith(("one", "mvhumannet")) else 3)
+    assert len(poses) == (1 if name.startswith(("one", "mvhumannet", "easymocap")) else 3)
     np.testing.assert_allclose(poses, POSES[: len(poses)], atol=1e-4)
 
 

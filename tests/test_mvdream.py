@@ -10,11 +10,13 @@ from PIL import Image
 from published import SD21_UNET, awakened
 from test_pose_diffusion import NO_TRAINING, pixels
 
+import mvh_models
 from mvh_models.config import dump
 from mvh_models.families.mvdream.cameras import camera_labels
-from mvh_models.families.mvdream.dataset import Orbit
+from mvh_models.families.mvdream.dataset import Orbit, facing
 from mvh_models.families.mvdream.reference import read_reference
 from mvh_models.families.mvdream.unet import CAMERA_EMBEDDING, PREFIX, published_name
+from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.zoo.checkpoint import find_checkpoint
 from mvh_models.zoo.folder import save_model
 from mvh_models.zoo.registry import build_family
@@ -142,3 +144,18 @@ def test_a_reference_is_framed_alike_however_it_was_saved(mvh, tmp_path):
     Image.new("RGB", (50, 50), "green").save("field.png")
     with pytest.raises(Exception, match="transparent or white"):
         read_reference(Path("field.png"), net)
+
+
+def test_with_four_cameras_the_reference_is_not_scored(rig):
+    settings = settings_of("mvdream")
+    sample = build_family(settings.model).cases(mvh_models.open_captures(rig), settings.eval, 1)[0].load()
+    assert sample.novel.sum() == 3 and torch.equal(sample.truth[~sample.novel][0], sample.copy)
+    assert sample.scores("", sample.copy.expand(4, -1, -1, -1), ImageScorer(lpips=False))["psnr"] < 35
+
+
+def test_without_a_reference_azimuth_counts_from_the_persons_front(adults):
+    capture = adults[0]
+    orbit, front = Orbit.of(capture, lambda name: capture.view("0025", name)), facing(capture, "0025")
+    names, _ = orbit.choose(capture, "cam_00", 0, np.random.default_rng(0), front)
+    right_hip, left_hip = capture.keypoints2d("0025", names[0])[[9, 12], 0]
+    assert left_hip - right_hip > 15

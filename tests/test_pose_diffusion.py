@@ -131,7 +131,7 @@ def test_seeds_sizes_and_earlier_pictures(mvh, small, tmp_path):
     assert (second == pixels("b/000.png")).all() and (first != second).any()
     mvh("infer", small, "size=64", "azimuth=90", "elevation=20", "steps=3", "guidance=1", "out=a")
     assert pixels("a/000.png").shape == pixels("a/000_condition.png").shape == (64, 48, 3)
-    assert (pixels("a/earlier-1/000.png") == first).all()
+    assert (pixels("a/earlier-1/000.png") == first).all() and not (tmp_path / "a/001.png").exists()
 
 
 def test_every_kind_of_smpl_file_gives_the_same_condition(mvh, small, tmp_path):
@@ -200,7 +200,14 @@ def test_each_way_of_tuning_trains_resumes_and_exports_to_stock_diffusers(mvh, r
 
 def test_bf16_training_halves_the_frozen_unet_and_still_samples(mvh, sd15):
     assert "bf16" in mvh(
-        *TRAIN, f"model.net.base={sd15}", "model.net.tune=lora", "train.precision=bf16", "model.net.height=128", "model.net.width=128", "train.steps=4", "out=run"
+        *TRAIN,
+        f"model.net.base={sd15}",
+        "model.net.tune=lora",
+        "train.precision=bf16",
+        "model.net.height=128",
+        "model.net.width=128",
+        "train.steps=4",
+        "out=run",
     )
     assert {tensor.dtype for tensor in weights("run").values()} == {torch.float32}
 
@@ -223,6 +230,7 @@ def published_combination(folder, base):
     values = dump(find_checkpoint("sd15_controlnet").settings, "model.")
     controlnets = [str(write_controlnet(folder / name.split("/")[1], base)) for name in values["model.net.controlnets"]]
     values |= {"model.net.base": str(base), "model.net.controlnets": controlnets}
+    values |= {"model.net.height": 48, "model.net.width": 32}
     save_model(folder / "model", settings_of("pose_diffusion", **values).model, {}, NO_TRAINING)
     return f"checkpoint={folder / 'model'}", "size=48", "steps=2"
 
@@ -237,6 +245,9 @@ def test_published_controlnets_run_with_no_weights_of_ours(mvh, tmp_path, sd15):
     ]
     assert str(sd15) in mvh("download", str(tmp_path / "model"))
     assert "frozen" in mvh(*TRAIN[:1], f"init={tmp_path / 'model'}", "preset=test", "out=run", status=2)
+    small = "preset=test", "train.steps=1", "eval.samples=1", "model.sampling_steps=1"
+    assert "Scores" in mvh("train", f"init={tmp_path / 'model'}", "model.net.tune=lora", *small, "out=run")
+    assert all("lora" in key for key in weights("run"))
     assert "control_v11p_sd15_openpose" in mvh("models")
 
 

@@ -3,7 +3,7 @@
 
 test:
   model:
-    net: {height: 32, width: 24, autoencoder: [8, 8], unet: [8, 16], text_width: 16}
+    net: {height: 32, width: 24, autoencoder: [8, 8], unet: [16, 32], text_width: 16}
     optimizer: adamw
     sampling_steps: 2
   data:
@@ -28,16 +28,12 @@ demo:
 paper:
   model:
     net: {base: stable-diffusion-v1-5/stable-diffusion-v1-5, height: 512, width: 512, tune: lora}
-    optimizer: adamw
-    rate: 0.00002
-    sampling_steps: 25
-    guidance: 7.5
   data:
     people: {outfits: 2000, held_out: 100, frames: 4, size: 1024}
   train: {steps: 50000, batch_size: 32, micro_batch: 4, log_every: 50, validate_every: 2000}
   eval: {samples: 256, lpips: false}
   finetune:
-    model: {autoencoder_share: 0}
+    model: {autoencoder_share: 0, rate: 0.0005}
     train: {steps: 5000}
 
 bundled:

@@ -43,8 +43,11 @@ def run(typed: dict[str, str]) -> int:
         raise UserError("public=true needs push=USER/REPO.")
     checkpoint = find_checkpoint(settings.checkpoint)
     local = [name for name in checkpoint.settings.borrowed() if Path(name).is_absolute()]
-    if local and settings.push and settings.format == "mvh":
-        raise UserError(f"This model needs {local[0]}, which others will not have. Push it with format=diffusers.")
+    if local and settings.format == "mvh":
+        message = f"config.json names the path {local[0]}, which others will not have."
+        if settings.push:
+            raise UserError(f"{message} Train on a Hugging Face id, or for pose_diffusion use format=diffusers.")
+        print(f"Note: {message}")
 
     from mvh_models.zoo.export import export
     from mvh_models.zoo.push import push

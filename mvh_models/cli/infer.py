@@ -73,6 +73,7 @@ def run(typed: dict[str, str]) -> int:
         person, front_views = example_person()
         print("No input= was given, so this is a procedural person.")
         request = request.model_copy(update={"input": str(person.folder), "views": request.views or front_views})
-    for path in write_outputs(out, model.predict(request)):
+    outdated = sorted(path.name for path in out.glob("*") if request.is_result(path.name))
+    for path in write_outputs(out, model.predict(request), outdated):
         print(path)
     return 0

@@ -35,10 +35,7 @@ def _size(settings: PrepareSettings, typed: dict[str, str]) -> int:
     if (name := settings.model) is None:
         raise UserError("Say what to prepare for with model=NAME, or give the longer side of its crops with size=N.")
     run = build(run_settings_type(name), preset_values(name, settings.preset or default_preset(typed), False))
-
-    from mvh_models.zoo.registry import build_family
-
-    if (size := build_family(run.model).crop_size) is None:
+    if (size := run.model.crop_size) is None:
         raise UserError(f"model={name} does not train on crops of the person, so there is nothing to prepare.")
     return size
 

@@ -29,6 +29,11 @@ RATES = ("mocap_framerate", "mocap_frame_rate", "fps")
 SHIFTS = ("trans", "transl", "Th", "root_pos")
 
 
+def _trunk(orientations: Float[np.ndarray, "frames 3"]) -> Float[np.ndarray, "3"]:
+    """The mean direction from the pelvis to the head."""
+    return Rotation.from_rotvec(orientations[np.isfinite(orientations).all(1)]).apply([0, 1, 0]).mean(0)
+
+
 @dataclass(frozen=True)
 class PoseFile:
     params: BodyParams
@@ -41,7 +46,7 @@ class PoseFile:
         """Unless known, the direction in which the trunk mostly points."""
         if known := up or self.up:
             return axis_vector(known).numpy()
-        return Rotation.from_rotvec(self.params.global_orient.nan_to_num().numpy()).apply([0, 1, 0]).mean(0)
+        return _trunk(self.params.global_orient.numpy())
 
     def clip(self) -> Clip:
         params, turn = self.params, turn_to_y_up(self.world_up())
@@ -121,11 +126,13 @@ def _hands(entries: Mapping[str, Any], rotations: np.ndarray) -> list[np.ndarray
     ]
 
 
-def _known_up(entries: Mapping[str, Any], joints: int) -> Axis | None:
+def _known_up(entries: Mapping[str, Any], rotations: np.ndarray) -> Axis | None:
     if "mocap_framerate" in entries or "mocap_frame_rate" in entries:
         return "z"
-    is_mvhumannet = joints == 29 or {"pose", "scale", "body_pose"} <= {*entries} or "body_model" in entries
-    return "-z" if is_mvhumannet else "y" if "root_pos" in entries else None
+    # MVHumanNet's JSON is EasyMocap's, whose other users have worlds of their own.
+    is_first_release = rotations.shape[1] == 29 and _trunk(rotations[:, 0])[2] < -0.3
+    is_plus_plus = {"pose", "scale", "body_pose"} <= {*entries} or "body_model" in entries
+    return "-z" if is_first_release or is_plus_plus else "y" if "root_pos" in entries else None
 
 
 def read_pose_file(path: Path) -> PoseFile:
@@ -151,4 +158,4 @@ def read_pose_file(path: Path) -> PoseFile:
         ]
         tensors: Any = [None if array is None else torch.tensor(array) for array in arrays]
         rate = _first(entries, RATES)
-        return PoseFile(BodyParams(model, *tensors), _known_up(entries, joints), 30 if rate is None else rate.item())
+        return PoseFile(BodyParams(model, *tensors), _known_up(entries, rotations), 30 if rate is None else rate.item())

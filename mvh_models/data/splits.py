@@ -30,6 +30,14 @@ def with_frames(capture: Capture, frames: Sequence[str]) -> Capture:
     return part
 
 
+def without_depth(captures: Sequence[Capture]) -> list[Capture]:
+    """Copies that leave their depth maps unread."""
+    copies = [copy(capture) for capture in captures]
+    for capture in copies:
+        capture.depth_folder = None
+    return copies
+
+
 def _cut_tail(items: Sequence[Capture], share: float) -> tuple[Sequence[Capture], Sequence[Capture]]:
     """Whole persons are held out, and as one block: where persons are unknown, their outfits tend to be neighbours."""
     persons = list(dict.fromkeys(item.person for item in items))

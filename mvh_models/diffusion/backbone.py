@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,7 @@ class Backbone(nn.Module):
         if self.net.base is None or not torch.is_grad_enabled():
             return encode(tokens)
         rows = zip(map(tuple, tokens.tolist()), tokens.split(1), strict=True)
-        return torch.cat([self.text_memo.get(key, lambda r=row: encode(r)).to(row.device) for key, row in rows])  # type: ignore[misc]
+        return torch.cat([self.text_memo.get(key, partial(encode, row)).to(row.device) for key, row in rows])
 
     # Pictures
 
@@ -95,10 +96,13 @@ class Backbone(nn.Module):
         return self.vae.encode(signed(pictures)).latent_dist.mode() * self.vae.config.scaling_factor
 
     def latents(self, pictures: UInt8[Tensor, "n 3 height width"], keys: Int[Tensor, "n"]) -> Latents:
-        """Pictures with equal keys are encoded once, and each alone, so that a latent never depends on its batch."""
-        rows = zip(keys.tolist(), pictures.split(1), strict=True)
-        found = [self.latent_memo.get(key, lambda p=picture: self.encode(p)) for key, picture in rows]  # type: ignore[misc]
-        return torch.cat([latent.to(pictures.device, torch.float32) for latent in found])
+        """Pictures with equal keys are encoded once. A CPU takes them singly, so that resuming there stays exact."""
+        names, memo = keys.tolist(), self.latent_memo
+        unseen = [index for index, name in enumerate(names) if name not in memo.entries]
+        batches = pictures[unseen].split(1 if pictures.is_cpu else len(pictures)) if unseen else ()
+        fresh = dict(zip(unseen, (latent.clone() for batch in batches for latent in self.encode(batch)), strict=True))
+        found = [memo.get(name, partial(fresh.__getitem__, index)) for index, name in enumerate(names)]
+        return torch.stack([latent.to(pictures.device, torch.float32) for latent in found])
 
     @full_precision
     def decode(self, latents: Latents) -> Float[Tensor, "n 3 height width"]:

@@ -1,6 +1,5 @@
 """The base of the diffusion families: two stages, weights borrowed from a base, and guarded pictures."""
 
-import sys
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import partial
@@ -12,11 +11,9 @@ from torch import Tensor, nn
 
 from mvh_models.data.capture import Capture
 from mvh_models.diffusion.backbone import Backbone
-from mvh_models.diffusion.safety import SafetyCheck
 from mvh_models.diffusion.settings import DiffusionSettings, PictureRequest
 from mvh_models.errors import UserError
 from mvh_models.family import Family, Losses, Phase, Stage
-from mvh_models.io.outputs import Outputs
 from mvh_models.nn.optimizers import OPTIMIZERS, warm_then_decay
 
 
@@ -27,10 +24,6 @@ class DiffusionFamily(Family):
     backbone: Backbone
     paper_needs = ("captions",)
     runs_on_mps = True
-
-    @property
-    def crop_size(self) -> int:
-        return max(self.settings.net.height, self.settings.net.width)
 
     def placed(self, device: torch.device | str) -> Self:
         if torch.device(device).type != "cpu":
@@ -57,20 +50,16 @@ class DiffusionFamily(Family):
                 module.enable_gradient_checkpointing()  # type: ignore[operator]
 
         def optimizers(parameters: Iterable[nn.Parameter]) -> dict[str, torch.optim.Optimizer]:
-            options: dict[str, Any] = {"fused": True} if settings.optimizer == "adamw" else {}
-            kind: Any = OPTIMIZERS[settings.optimizer]
-            return {"main": kind(parameters, lr=settings.rate, weight_decay=settings.weight_decay, **options)}
+            name, rate = ("adamw", settings.base_rate) if settings.net.base else (settings.optimizer, settings.rate)
+            kind: Any = partial(torch.optim.AdamW, fused=True) if name == "adamw" else OPTIMIZERS[name]
+            return {"main": kind(parameters, lr=rate, weight_decay=settings.weight_decay)}
 
         def stage(name: str, length: int, parameters: list[nn.Parameter], loss: Any) -> Stage:
             return Stage(name, length, partial(optimizers, parameters), (Phase(name, loss, "main"),), warm_then_decay)
 
         first = 0 if settings.net.base else round(steps * settings.autoencoder_share)
-        denoising = stage("denoising", steps - first, others, self._denoising_losses)
-        return (
-            [denoising]
-            if settings.net.base
-            else [stage("autoencoder", first, autoencoder, self._autoencoder_losses), denoising]
-        )
+        earlier = [] if settings.net.base else [stage("autoencoder", first, autoencoder, self._autoencoder_losses)]
+        return [*earlier, stage("denoising", steps - first, others, self._denoising_losses)]
 
     def _autoencoder_losses(self, batch: Any, step: int) -> Losses:
         return Losses(self.backbone.autoencoder_terms(batch.pictures.flatten(0, -4), batch.noise.flatten(0, -4)))
@@ -93,16 +82,13 @@ class DiffusionFamily(Family):
 
     def read_request(self, request: PictureRequest) -> tuple[Tensor, int, float]:
         """The encoded prompts, the steps and the guidance."""
-        for name, text in (("prompt", request.prompt), ("negative_prompt", request.negative_prompt)):
-            if extra := self.backbone.overflow(text):
+        for name, prompt in (("prompt", request.prompt), ("negative_prompt", request.negative_prompt)):
+            if extra := self.backbone.overflow(prompt):
                 room = self.backbone.text_encoder.config.max_position_embeddings
                 raise UserError(f"{name} is {room + extra} tokens long, and the text encoder takes {room}. Shorten it.")
-        guidance = self.settings.guidance if request.guidance is None else request.guidance
-        return (
-            self.prompted(request.prompt, request.negative_prompt),
-            request.steps or self.settings.sampling_steps,
-            guidance,
-        )
+        steps, guidance = self.settings.sampling
+        text = self.prompted(request.prompt, request.negative_prompt)
+        return text, request.steps or steps, guidance if request.guidance is None else request.guidance
 
     def example_prompt(self, capture: Capture) -> str:
         return "" if not capture.caption or self.backbone.overflow(capture.caption) else capture.caption
@@ -111,14 +97,3 @@ class DiffusionFamily(Family):
         """Drawn on the CPU, so that a seed means the same on every device."""
         shape = count, 4, height // self.settings.net.stride, width // self.settings.net.stride
         return torch.randn(shape, generator=torch.Generator().manual_seed(seed), device="cpu").to(self.device)
-
-    def screened(self, pictures: dict[str, Tensor]) -> Outputs:
-        """Those that the base's safety checker passes, if it has one. The others are named and not saved."""
-        check = SafetyCheck(self.settings.net)
-        passed: Outputs = {name: picture for name, picture in pictures.items() if check.passes(picture)}
-        if stopped := ", ".join(name for name in pictures if name not in passed):
-            message = f"The base's safety checker filtered {stopped}. Try another prompt or seed."
-            if not passed:
-                raise UserError(message)
-            print(message, file=sys.stderr)
-        return passed

@@ -1,5 +1,6 @@
 """A base's own safety checker. It runs on the CPU, so that it takes no room on a small GPU."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from mvh_models.diffusion.backbone import part_folder
 from mvh_models.diffusion.pretrained import load_frozen, loading
 from mvh_models.diffusion.settings import BackboneSettings
 from mvh_models.diffusion.sources import has_safety_checker
+from mvh_models.errors import UserError
 from mvh_models.io.images import to_pixels
+from mvh_models.io.outputs import Outputs
 
 
 class SafetyCheck:
@@ -32,3 +35,13 @@ class SafetyCheck:
         pixels = to_pixels(picture)
         _, (flagged,) = self.checker(self.extractor(pixels, return_tensors="pt").pixel_values, np.array([pixels]))
         return not flagged
+
+    def screened(self, pictures: dict[str, Tensor]) -> Outputs:
+        """Those that pass. The others are named and not saved."""
+        passed: Outputs = {name: picture for name, picture in pictures.items() if self.passes(picture)}
+        if stopped := ", ".join(name for name in pictures if name not in passed):
+            message = f"The base's safety checker filtered {stopped}. Try another prompt or seed."
+            if not passed:
+                raise UserError(message)
+            print(message, file=sys.stderr)
+        return passed

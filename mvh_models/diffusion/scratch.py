@@ -39,7 +39,11 @@ def new_tokenizer(net: BackboneSettings) -> CLIPTokenizer:
 
 def new_text_encoder(net: BackboneSettings, tokenizer: CLIPTokenizer) -> CLIPTextModel:
     ids = {name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
-    sizes: dict[str, Any] = {"hidden_size": net.text_width, "intermediate_size": 3 * net.text_width, "vocab_size": len(tokenizer)}
+    sizes: dict[str, Any] = {
+        "hidden_size": net.text_width,
+        "intermediate_size": 3 * net.text_width,
+        "vocab_size": len(tokenizer),
+    }
     encoder = CLIPTextModel(CLIPTextConfig(num_hidden_layers=2, num_attention_heads=4, **sizes, **ids))
     for name, parameter in encoder.named_parameters():
         if "embedding" in name:  # At CLIP's 0.02, a short run's first updates would drown what tells words apart.

@@ -1,11 +1,12 @@
 """Settings that the diffusion families share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mvh_models.config import Count, ModelSettings, Natural, NonNegative, Positive, Request, Settings, Share, Side
+from mvh_models.config import Flat, ModelSettings, Natural, NonNegative, Positive, Request, Settings, Share, Side
 from mvh_models.diffusion import sources
 from mvh_models.io.index import Source
 
@@ -31,6 +32,7 @@ Location = Annotated[str, Field(min_length=1), AfterValidator(_located)]
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=8, le=2048, multiple_of=GROUPS)], ...], Field(min_length=2, max_length=5)
 ]
+Steps = Annotated[int, Field(ge=1, le=999)]
 Text = Annotated[str, Field(max_length=10_000)]
 
 
@@ -87,9 +89,11 @@ class DiffusionSettings(ModelSettings):
     autoencoder_share: Share = 0.25
     """Without a base: the share of the steps that train the autoencoder first."""
     optimizer: Literal["adamw", "muon"] = "muon"
-    """Muon learns more from scratch; AdamW is the usual choice for a base."""
+    """Without a base: Muon learns more in a short run. With one it is AdamW."""
     rate: Positive = 3e-3
-    """Peak learning rate."""
+    """Peak learning rate without a base."""
+    base_rate: Positive = 2e-5
+    """Peak learning rate with a base."""
     weight_decay: NonNegative = 0.01
     """Decoupled weight decay."""
     prompt_dropout: Share = 0.1
@@ -100,16 +104,38 @@ class DiffusionSettings(ModelSettings):
     """Recompute activations in the backward pass: less memory, more time."""
     cache_gb: NonNegative = 3
     """Memory per process for each of the caches of pictures, latents and encoded prompts."""
-    sampling_steps: Annotated[int, Field(ge=1, le=999)] = 16
-    """Denoising steps, for scoring and by default for inference."""
-    guidance: NonNegative = 2.5
-    """Classifier-free guidance, likewise."""
+    sampling_steps: Steps | None = None
+    """Denoising steps, for scoring and by default for inference: 25 with a base and 16 without, unless set."""
+    guidance: NonNegative | None = None
+    """Classifier-free guidance, likewise: 7.5 with a base and 2.5 without."""
+
+    @property
+    def crop_size(self) -> int:
+        return max(self.net.height, self.net.width)
+
+    @property
+    def sampling(self) -> tuple[int, float]:
+        steps, guidance = (25, 7.5) if self.net.base else (16, 2.5)
+        return self.sampling_steps or steps, guidance if self.guidance is None else self.guidance
 
     def downloads(self) -> list[Source]:
         return self.net.downloads()
 
     def borrowed(self) -> list[str]:
         return self.net.borrowed()
+
+    def pinned(self) -> Self:
+        net = self.net
+        if net.base is None or net.revision or Path(net.base).is_absolute():
+            return self
+        commit = sources.index_source(net.base, None).fetch().name  # The Hub's cache names a snapshot by its commit.
+        return self.model_copy(update={"net": net.model_copy(update={"revision": commit})})
+
+    def inherited(self) -> tuple[Flat, Flat]:
+        """A base may have moved, and a frozen one may be opened to training."""
+        fixed, free = super().inherited()[0], {"sampling_steps": self.sampling_steps, "guidance": self.guidance}
+        names = ["base", "revision", *["tune"] * (self.net.tune == "frozen")] if self.net.base else []
+        return fixed, free | {f"net.{name}": fixed.pop(f"net.{name}") for name in names}
 
 
 class PictureRequest(Request):
@@ -121,7 +147,7 @@ class PictureRequest(Request):
     """How many to make."""
     seed: Annotated[Natural, Field(lt=2**62)] = 0
     """Result N starts from seed + N, on any device."""
-    steps: Annotated[Count, Field(le=999)] | None = None
+    steps: Steps | None = None
     """Denoising steps; by default the model's own."""
     guidance: NonNegative | None = None
     """How closely to follow the prompt; by default the model's own."""
@@ -129,6 +155,9 @@ class PictureRequest(Request):
     """Degrees round the person, from the front towards their left."""
     elevation: Annotated[float, Field(ge=-80, le=80)] = 0
     """Degrees above the person's middle."""
+
+    def is_result(self, name: str) -> bool:
+        return bool(re.fullmatch(r"\d{3}(_condition\w*|_view\d)?\.png", name))
 
     def label(self) -> str:
         return "-".join("".join(c if c.isalnum() else " " for c in self.prompt).lower().split())[:60] or "result"

@@ -1,6 +1,7 @@
 """Procedural people as the captures that training, evaluation and inference use without `data.root`."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import roma
@@ -8,7 +9,7 @@ import roma
 from mvh_models.config import DataSettings, PeopleSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
-from mvh_models.data.splits import Splits
+from mvh_models.data.splits import Splits, without_depth
 from mvh_models.engine.machine import usable_cores
 from mvh_models.paths import cache_folder
 from mvh_models.synthetic.dataset import VERSION, make_outfits, outfit_folders
@@ -28,9 +29,9 @@ def procedural_splits(data: DataSettings, wanted: Collection[str]) -> Splits:
     folders = {split: found if split in wanted else [] for split, found in every.items()}
     make_outfits([folder for found in folders.values() for folder in found], settings, usable_cores())
     captures = {split: [MVHumanNetPP(folder) for folder in found] for split, found in folders.items()}
-    for capture in captures["train"] if data.depth == "none" else ():  # Held-out depth still scores the result.
-        capture.depth_folder = None
-    return Splits(**captures)
+    splits = Splits(**captures)
+    # Held-out depth still scores the result.
+    return replace(splits, train=without_depth(splits.train)) if data.depth == "none" else splits
 
 
 def example_person() -> tuple[Capture, tuple[str, str]]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import yaml
 from pydantic import create_model
 
-from mvh_models.config import Flat, RunSettings, build, check_format, dump, flatten, read_yaml
+from mvh_models.config import Flat, ModelSettings, RunSettings, build, check_format, dump, flatten, read_yaml
 from mvh_models.errors import UserError
 from mvh_models.io.index import read_index
-from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
+from mvh_models.zoo.checkpoint import find_checkpoint
 from mvh_models.zoo.registry import FAMILIES, find_family
 
 FORMAT_VERSION = 1
@@ -32,6 +32,9 @@ class Recipe:
     settings: RunSettings
     typed: dict[str, str]
     """What the user gave, as opposed to defaults."""
+
+    def pinned(self) -> "Recipe":
+        return Recipe(self.settings.model_copy(update={"model": self.settings.model.pinned()}), self.typed)
 
     def to_yaml(self) -> str:
         content = {"format_version": FORMAT_VERSION, **self.settings.model_dump(mode="json"), "typed": self.typed}
@@ -84,8 +87,8 @@ def default_preset(typed: dict[str, str]) -> str:
     return "paper" if torch.cuda.is_available() else "demo"
 
 
-def _architecture(checkpoint: Checkpoint) -> Flat:
-    return {key: value for key, value in dump(checkpoint.settings, "model.").items() if key.startswith("model.net.")}
+def _inherited(settings: ModelSettings) -> list[Flat]:
+    return [{f"model.{key}": value for key, value in part.items()} for part in settings.inherited()]
 
 
 def _has_begun(folder: Path) -> bool:
@@ -123,7 +126,8 @@ def resolve(words: dict[str, str]) -> tuple[Recipe, Path]:
     elif "init" in typed:
         checkpoint = find_checkpoint(typed["init"])
         checkpoint.require_family(name)
-        values |= (architecture := _architecture(checkpoint))
+        architecture, defaults = _inherited(checkpoint.settings)
+        values |= architecture | defaults
     if "data.outfits" in typed and "data.root" not in typed and typed["data.outfits"].isdigit():
         values["data.people.outfits"] = max(int(typed["data.outfits"]), 1)
     settings = build(kind, values | typed)

@@ -27,7 +27,7 @@ from mvh_models.io.atomic import write_json, write_text
 from mvh_models.io.outputs import write_outputs
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.zoo.checkpoint import CONFIG, WEIGHTS, find_checkpoint
-from mvh_models.zoo.folder import load, load_weights, save_model
+from mvh_models.zoo.folder import load, save_model, start_from
 from mvh_models.zoo.registry import build_family
 
 PROBES = 8
@@ -45,7 +45,7 @@ def train(recipe: Recipe, out: Path, started: float) -> int:
         if runtime.is_main:
             stack.enter_context(folder.locked())
         runtime.accelerator.wait_for_everyone()
-        return Run(recipe, folder, runtime).complete(started + 3600 * (loop.max_hours or math.inf))
+        return Run(recipe.pinned(), folder, runtime).complete(started + 3600 * (loop.max_hours or math.inf))
 
 
 class Run:
@@ -74,7 +74,7 @@ class Run:
             self.lineage["earlier_commands"] = list(filter(None, self.lineage["earlier_commands"]))
             self.lineage["procedural_only"] &= bool(start.training.get("procedural_only"))
             if resumed is None:
-                load_weights(family, start)
+                start_from(family, start)
         family.to(runtime.device)
         size = sum(parameter.numel() for parameter in family.parameters())
         runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
@@ -95,7 +95,7 @@ class Run:
             f"Training on {describe_data(data, len(splits.train))}; "
             f"{len(splits.validation)} for validation, {len(splits.test)} for testing."
         )
-        if family.crop_size and (note := describe_prepared(splits.train, family.crop_size)):
+        if self.settings.model.crop_size and (note := describe_prepared(splits.train, self.settings.model.crop_size)):
             self.runtime.say(note)
         if self.runtime.is_main:
             write_text(self.folder.path / "config.yaml", self.recipe.to_yaml())

@@ -11,8 +11,8 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import gather_object
 
 from mvh_models.engine.machine import best_device, keep_freed_memory, usable_cores
-from mvh_models.geometry.precision import is_good_at_bf16
 from mvh_models.errors import UserError
+from mvh_models.geometry.precision import is_good_at_bf16
 
 MOST_THREADS = 16
 

@@ -177,7 +177,7 @@ def local_folder(
         if absent := _unmatched(patterns, _files_in(folder)):
             raise UserError(f"{folder} has no {absent}. Name the folder that holds them.")
         return folder
-    if not is_hub_id(location):
+    if not HUB_ID.fullmatch(location):
         raise UserError(f"{location} is neither a folder nor a Hugging Face id, which reads OWNER/NAME.")
     revision, pins = revision or "main", sha256 or {}
     cached = cached_folder(location, patterns, revision)

@@ -1,5 +1,6 @@
 """Writing a model's results without losing earlier ones."""
 
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,9 @@ def set_aside(folder: Path, names: list[str]) -> None:
         print(f"Moved the earlier {', '.join(existing)} to {aside}")
 
 
-def write_outputs(folder: Path, outputs: Outputs) -> list[Path]:
-    set_aside(folder, list(outputs))
+def write_outputs(folder: Path, outputs: Outputs, outdated: Sequence[str] = ()) -> list[Path]:
+    """`outdated` names earlier results that go aside with those that `outputs` replace."""
+    set_aside(folder, list(dict.fromkeys([*outputs, *outdated])))
     for name, output in outputs.items():
         with atomic(folder / name) as path:
             if isinstance(output, Gaussians):

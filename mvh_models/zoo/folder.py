@@ -37,6 +37,15 @@ def load_weights(family: Family, checkpoint: Checkpoint) -> None:
     load_strictly(family, read_tensors(path), path)
 
 
+def start_from(family: Family, checkpoint: Checkpoint) -> None:
+    """As `load_weights`, but what the checkpoint borrowed, or did not have, keeps its value where it now trains."""
+    if family.settings.inherited()[0] == checkpoint.settings.inherited()[0]:
+        load_weights(family, checkpoint)
+    else:
+        path = checkpoint.folder / WEIGHTS
+        load_strictly(family, family.state_dict() | read_tensors(path), path)
+
+
 def load(checkpoint: str | Path | Checkpoint, device: torch.device | str = "cpu") -> Family:
     """A trained model from a zoo name, a run or model folder, or a Hugging Face id, ready for inference."""
     if not isinstance(checkpoint, Checkpoint):

@@ -11,7 +11,7 @@ from mvh_models.data.augment import MIRROR, mirrored, with_colour_cast, with_rou
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, Subject, crop, frame_person, outline_rays
 from mvh_models.data.views import ViewChoice, choose_views, random_frame, spread
-from mvh_models.families.eva_gaussian.samples import Sources, TrainingSample, crop_size, crop_sources
+from mvh_models.families.eva_gaussian.samples import Sources, TrainingSample, crop_sources
 from mvh_models.families.eva_gaussian.settings import EvaSettings
 from mvh_models.geometry.batch import stack
 
@@ -22,7 +22,7 @@ PROBES = 200
 class TrainingViews:
     def __init__(self, captures: Sequence[Capture], settings: EvaSettings) -> None:
         self.captures, self.settings = captures, settings
-        self.size = crop_size(settings.net)
+        self.size = settings.crop_size
         probed = spread(captures, PROBES)
         self.without_depth = sum(capture.depth_folder is None for capture in probed)
         outfits = f"{len(probed)} {'sampled ' * (len(probed) < len(captures))}outfits"

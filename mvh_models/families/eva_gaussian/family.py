@@ -25,7 +25,6 @@ from mvh_models.families.eva_gaussian.samples import (
     HeldOutSample,
     Sources,
     TrainingSample,
-    crop_size,
     detailed_sources,
     flatten_views,
     held_out_sample,
@@ -68,10 +67,6 @@ class EvaGaussian(Family):
         return f"Gaussians are rendered with {prepare_renderer(self.device)}."
 
     # Training
-
-    @property
-    def crop_size(self) -> int:
-        return crop_size(self.settings.net)
 
     def training_set(self, captures: Sequence[Capture]) -> TrainingViews:
         return TrainingViews(captures, self.settings)

@@ -50,10 +50,6 @@ def flatten_views(crops: Crops) -> Crops:
     return map_tensors(crops, lambda tensor: tensor.flatten(0, 1))
 
 
-def crop_size(net: NetSettings) -> int:
-    return max(net.width, net.height)
-
-
 def crop_sources(
     views: Sequence[View], up: Float[Tensor, "3"], net: NetSettings, zoom: float = 1, subject: Subject | None = None
 ) -> Sources:

@@ -69,6 +69,10 @@ class EvaSettings(ModelSettings):
     weight_decay: NonNegative = 0.05
     """Decoupled weight decay."""
 
+    @property
+    def crop_size(self) -> int:
+        return max(self.net.height, self.net.width)
+
     @model_validator(mode="after")
     def _angles_are_ordered(self) -> Self:
         if self.angles[0] > self.angles[1]:

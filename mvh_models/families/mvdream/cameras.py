@@ -19,9 +19,11 @@ def camera_labels(azimuths: np.ndarray, elevations: np.ndarray) -> Float[Tensor,
     return torch.from_numpy(matrices).flatten(1)
 
 
-def bearings(offsets: Float[Tensor, "views 3"], up: Float[Tensor, "3"]) -> tuple[np.ndarray, np.ndarray]:
-    """Degrees of azimuth, anticlockwise from the first offset as seen from above, and of elevation."""
+def bearings(
+    offsets: Float[Tensor, "views 3"], front: Float[Tensor, "3"], up: Float[Tensor, "3"]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Degrees of azimuth, anticlockwise from `front` as seen from above, and of elevation."""
     heights = offsets @ up
     level = offsets - heights[:, None] * up
-    azimuths = torch.atan2(torch.linalg.cross(level[:1], level) @ up, level @ level[0])
+    azimuths = torch.atan2(torch.linalg.cross(front[None], level) @ up, level @ front)
     return azimuths.rad2deg().numpy(), torch.atan2(heights, level.norm(dim=1)).rad2deg().numpy()

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import roma
 import torch
 from jaxtyping import Float, Int, UInt8
 from torch import Tensor
 
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import crop, locate
+from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.data.views import random_frame, spread
 from mvh_models.diffusion.backbone import Backbone
@@ -27,6 +29,8 @@ from mvh_models.geometry.camera import Camera, intrinsics, look_at
 MARGIN = 1.03
 SURVEYS = 4
 """Views that find the person and their size."""
+PICTURE_ALONE = 0.4
+"""Share of the samples with a reference that lose their prompt."""
 Reader = Callable[[str], View]
 
 
@@ -68,19 +72,26 @@ class Orbit:
         return on_white(crop(view, self.camera(view.camera.position, net)))
 
     def choose(
-        self, capture: Capture, reference: str, start: float, rng: np.random.Generator
+        self, capture: Capture, reference: str, start: float, rng: np.random.Generator, front: Tensor | None = None
     ) -> tuple[list[str], Tensor]:
-        """The cameras nearest to a quarter turn apart from `start` degrees, and their labels. The reference's azimuth
-        is the front, and it is a view only where the rig has no camera to spare."""
+        """The cameras nearest to a quarter turn apart from `start` degrees, and their labels. Azimuths count from the
+        direction `front`, or else from the reference, which is a view only where the rig has no camera to spare."""
         names = [reference, *(name for name in capture.cameras if name != reference)]
         poses = capture.poses[[capture.cameras.index(name) for name in names]]
-        azimuths, elevations = bearings(-(poses[:, :3, :3] * poses[:, :3, 3:]).sum(1) - self.centre, self.up)
+        offsets = -(poses[:, :3, :3] * poses[:, :3, 3:]).sum(1) - self.centre
+        azimuths, elevations = bearings(offsets, offsets[0] if front is None else front, self.up)
         penalty, chosen = rng.uniform(0, 3, len(names)), []
         penalty[0] += 360 * (len(names) > VIEWS)
         for wanted in start + 90 * np.arange(VIEWS):
             chosen.append(int((np.abs((azimuths - wanted + 180) % 360 - 180) + penalty).argmin()))
             penalty[chosen[-1]] = np.inf
         return [names[index] for index in chosen], camera_labels(azimuths[chosen], elevations[chosen])
+
+
+def facing(capture: Capture, frame: str) -> Float[Tensor, "3"] | None:
+    """Where the hips face, if the frame has a body fit."""
+    fit = capture.body(frame)
+    return None if fit is None else torch.linalg.cross(roma.rotvec_to_rotmat(fit.global_orient[0])[:, 0], capture.up)
 
 
 def as_reference(picture: UInt8[Tensor, "3 h w"], net: NetSettings) -> UInt8[Tensor, "3 h w"]:
@@ -101,7 +112,7 @@ class TrainingSample:
 
 class FourViews:
     def __init__(self, captures: Sequence[Capture], settings: MVDreamSettings, backbone: Backbone) -> None:
-        self.captures, self.settings, self.backbone = captures, settings, backbone
+        self.captures, self.settings, self.backbone = without_depth(captures), settings, backbone
         self.notes: Sequence[str] = caption_notes(captures, backbone)
         self.memo = Memo(settings.cache_gb)
 
@@ -111,24 +122,23 @@ class FourViews:
     def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, TrainingSample]:
         capture, settings, net = self.captures[index], self.settings, self.settings.net
         frame = random_frame(capture, rng)
-        name, read = f"{capture.name}/{frame}", partial(capture.closeup, frame, size=max(net.height, net.width))
+        name, read = f"{capture.name}/{frame}", partial(capture.closeup, frame, size=settings.crop_size)
         orbit = self.memo.get(name, partial(Orbit.of, capture, read))
 
         def picture(camera: str) -> Tensor:
             return self.memo.get((name, camera), lambda: orbit.picture(read(camera), net))
 
-        reference = str(rng.choice(capture.cameras))
-        cameras, labels = orbit.choose(capture, reference, rng.uniform(0, 360), rng)
+        prompt = training_prompt(capture, settings, rng)
+        # Guidance compares with a pass that has neither prompt nor reference, so half the promptless samples are such.
+        dropout = settings.reference_dropout if prompt else 0.5 if capture.caption else settings.prompt_dropout
+        has_reference = net.reference and rng.random() >= dropout
+        prompt = "" if has_reference and rng.random() < PICTURE_ALONE else prompt
+        reference, front = str(rng.choice(capture.cameras)), None if has_reference else facing(capture, frame)
+        cameras, labels = orbit.choose(capture, reference, rng.uniform(0, 360), rng, front)
         pictures, keys = [*map(picture, cameras)], [key_of(name, camera) for camera in cameras]
         if net.reference:
             pictures.append(as_reference(picture(reference), net))
             keys.append(key_of(name, reference, "reference"))
-        prompt = training_prompt(capture, settings, rng)
-        # Guidance compares with a pass that has neither prompt nor reference, so half the promptless samples are such.
-        has_reference = rng.random() >= (
-            settings.reference_dropout if prompt else 0.5 if capture.caption else settings.prompt_dropout
-        )
-        prompt = "" if has_reference and net.reference and rng.random() < 0.4 else prompt
         stacked = torch.stack(pictures)
         time, flag = (
             torch.tensor(value, device="cpu")

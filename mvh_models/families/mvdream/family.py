@@ -18,6 +18,7 @@ from mvh_models.data.capture import Capture
 from mvh_models.data.views import ViewChoice, held_out_views
 from mvh_models.diffusion.backbone import Backbone, Denoiser
 from mvh_models.diffusion.family import DiffusionFamily
+from mvh_models.diffusion.safety import SafetyCheck
 from mvh_models.errors import UserError
 from mvh_models.families.mvdream.cameras import camera_labels
 from mvh_models.families.mvdream.dataset import FourViews, TrainingSample
@@ -98,7 +99,7 @@ class MVDream(DiffusionFamily):
 
     def protocol(self, scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
         measures = {name: scorer.protocol[name] for name in ("psnr", "ssim", "lpips")}
-        return PROTOCOL | measures | {"steps": self.settings.sampling_steps, "guidance": self.settings.guidance}
+        return PROTOCOL | measures | dict(zip(("steps", "guidance"), self.settings.sampling, strict=True))
 
     def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> list[Case]:
         choices, net = held_out_views(captures, protocol, limit), self.settings.net
@@ -112,7 +113,7 @@ class MVDream(DiffusionFamily):
     def evaluate(self, sample: HeldOutSample, scorer: ImageScorer) -> Evaluation:
         assert sample.mean_image is not None
         reference, prompt = (sample.reference, "") if self.settings.net.reference else (None, sample.caption)
-        options = sample.seed, self.settings.sampling_steps, self.settings.guidance
+        options = sample.seed, *self.settings.sampling
         views = self.generate(sample.cameras, self.prompted(prompt), reference, *options)
         methods = {"": views, "copy/": sample.copy.expand_as(views), "mean_image/": sample.mean_image.expand_as(views)}
         scores = {
@@ -131,11 +132,12 @@ class MVDream(DiffusionFamily):
         text, steps, guidance = self.read_request(request)
         reference = read_reference(Path(request.image), self.settings.net) if request.image else None
         cameras = camera_labels(request.azimuth + 90 * np.arange(VIEWS), np.array(request.elevation))
+        check = SafetyCheck(self.settings.net)
         pictures: dict[str, Tensor] = {}
         for index in progress(range(request.count), "people", leave=False):
             views = self.generate(cameras, text, reference, request.seed + index, steps, guidance).cpu()
             pictures |= {f"{index:03d}_view{number}.png": view for number, view in enumerate(views)}
-        return self.screened(pictures)
+        return check.screened(pictures)
 
     def example(self, capture: Capture) -> MVDreamRequest:
         return MVDreamRequest(prompt=self.example_prompt(capture))

@@ -15,7 +15,7 @@ from mvh_models.body.model import load_body
 from mvh_models.data.views import ViewChoice, spread
 from mvh_models.diffusion.pictures import colour_scores, key_of
 from mvh_models.errors import DataError
-from mvh_models.families.mvdream.dataset import Orbit, as_reference
+from mvh_models.families.mvdream.dataset import Orbit, as_reference, facing
 from mvh_models.families.mvdream.settings import NetSettings
 from mvh_models.metrics.image import psnr, ssim
 from mvh_models.metrics.scorer import ImageScorer
@@ -39,20 +39,23 @@ class HeldOutSample:
     truth: Float[Tensor, "4 3 h w"]
     cameras: Float[Tensor, "4 16"]
     regions: Bool[Tensor, "4 2 h w"]
+    novel: Bool[Tensor, "4"]
+    """False for the reference's own view, which a rig of four cameras cannot do without."""
     caption: str
     facts: dict[str, str]
     seed: int
     mean_image: Float[Tensor, "3 h w"] | None = None
 
     def scores(self, prefix: str, views: Float[Tensor, "4 3 h w"], scorer: ImageScorer) -> dict[str, float | None]:
+        views, truth, lpips = views[self.novel], self.truth[self.novel], scorer.lpips
         scores: dict[str, float | None] = {
-            name: float(f(views, self.truth).mean()) for name, f in (("psnr", psnr), ("ssim", ssim))
+            "psnr": float(psnr(views, truth).mean()),
+            "ssim": float(ssim(views, truth).mean()),
         }
-        lpips = scorer.lpips
-        scores["lpips"] = None if lpips is None else fmean(
-            float(lpips(view[None], true)) for view, true in zip(views, self.truth, strict=True)
-        )
-        read = [colour_scores(view, regions, self.facts) for view, regions in zip(views, self.regions, strict=True)]
+        scores["lpips"] = None if lpips is None else float(torch.cat([*map(lpips, views.split(1), truth)]).mean())
+        read = [
+            colour_scores(view, parts, self.facts) for view, parts in zip(views, self.regions[self.novel], strict=True)
+        ]
         for name in read[0]:
             known = [value for row in read if (value := row[name]) is not None]
             scores[name] = fmean(known) if known else None
@@ -65,7 +68,8 @@ def held_out_sample(choice: ViewChoice, net: NetSettings) -> HeldOutSample:
     capture, seed = choice.capture, int(key_of(choice.name))
     read = partial(capture.view, choice.frame)
     orbit = Orbit.of(capture, read)
-    names, cameras = orbit.choose(capture, choice.target, START, np.random.default_rng(seed))
+    front = None if net.reference else facing(capture, choice.frame)
+    names, cameras = orbit.choose(capture, choice.target, START, np.random.default_rng(seed), front)
     views, own = [read(name) for name in names], orbit.picture(read(choice.target), net)
     regions = torch.zeros(len(views), 2, net.height, net.width, dtype=torch.bool)
     if capture.attributes and (fit := capture.body(choice.frame)) and fit.model == "open":
@@ -78,6 +82,7 @@ def held_out_sample(choice: ViewChoice, net: NetSettings) -> HeldOutSample:
         truth,
         cameras,
         regions,
+        torch.tensor([name != choice.target for name in names]),
         capture.caption or "",
         dict(capture.attributes),
         seed,

@@ -1,8 +1,8 @@
 """MVDream's settings. The presets are in `configs/model/mvdream.yaml`."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from mvh_models.config import Folder, Share, Side
 from mvh_models.diffusion.settings import BackboneSettings, DiffusionSettings, Location, PictureRequest
@@ -45,4 +45,6 @@ class MVDreamRequest(PictureRequest):
     image: Folder | None = None
     """A picture of the whole person, cut out: with transparency, or on white."""
     azimuth: float = 0
-    """Degrees from the reference picture's camera to the first view's, towards the person's left."""
+    """The first view's degrees from the reference picture's camera, or else the front, towards the person's left."""
+    elevation: Annotated[float, Field(ge=-80, le=80)] = 15
+    """Degrees above the person's middle. The published model, and MVHumanNet++'s ring, look down a little."""

@@ -12,6 +12,7 @@ from torch import Tensor
 from mvh_models.data.bodies import FittedBodies
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, crop
+from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.data.views import random_frame
 from mvh_models.diffusion.backbone import Backbone
@@ -55,7 +56,7 @@ class PosedPictures:
     def __init__(
         self, captures: Sequence[Capture], settings: PoseSettings, bodies: FittedBodies, backbone: Backbone
     ) -> None:
-        self.captures, self.settings, self.bodies, self.backbone = captures, settings, bodies, backbone
+        self.captures, self.settings, self.bodies, self.backbone = without_depth(captures), settings, bodies, backbone
         self.notes: Sequence[str] = [*bodies.notes, *caption_notes(captures, backbone)]
         self.memo = Memo(settings.cache_gb)
 
@@ -64,9 +65,7 @@ class PosedPictures:
 
     def _pair(self, capture: Capture, frame: str, camera: str) -> Pair:
         net = self.settings.net
-        crops, maps = aligned(
-            capture, frame, capture.closeup(frame, camera, max(net.height, net.width)), self.bodies, net
-        )
+        crops, maps = aligned(capture, frame, capture.closeup(frame, camera, self.settings.crop_size), self.bodies, net)
         return Pair(on_white(crops), maps(net.maps))
 
     def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, TrainingSample]:

@@ -67,7 +67,7 @@ class PoseDiffusion(DiffusionFamily):
         self.backbone.unfreeze()
         if not net.base and net.height * net.width <= FEW_TOKENS * (2 * net.stride) ** 2:
             for network in (self.backbone.unet, *self.controlnets):
-                network.set_attn_processor(AttnProcessor())  # type: ignore[operator]
+                network.set_attn_processor(AttnProcessor())
 
     def denoiser(self, maps: UInt8[Tensor, "n channels h w"], text: Float[Tensor, "n tokens width"]) -> Denoiser:
         guides = (maps / 255).contiguous(memory_format=torch.channels_last).chunk(len(self.controlnets), 1)
@@ -108,14 +108,14 @@ class PoseDiffusion(DiffusionFamily):
     # Evaluation
 
     def protocol(self, scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
-        return PROTOCOL | {"steps": self.settings.sampling_steps, "guidance": self.settings.guidance}
+        return PROTOCOL | dict(zip(("steps", "guidance"), self.settings.sampling, strict=True))
 
     def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> list[Case]:
         load = partial(held_out_sample, bodies=fitted_bodies(captures, self.body), net=self.settings.net)
         return [Case(choice.name, {}, partial(load, choice)) for choice in held_out_views(captures, protocol, limit)]
 
     def evaluate(self, sample: HeldOutSample, scorer: ImageScorer) -> Evaluation:
-        options = sample.seed, self.settings.sampling_steps, self.settings.guidance
+        options = sample.seed, *self.settings.sampling
         pictures = {
             key: self.generate(sample.maps, self.prompted(text), *options) for key, text in sample.prompts.items()
         }
@@ -133,6 +133,7 @@ class PoseDiffusion(DiffusionFamily):
         body, bodies, up = requested_bodies(request, self.body)
         height = request.size or net.height
         width = 8 * round(height * net.width / net.height / 8) if request.size else net.width
+        check = SafetyCheck(self.settings.net)
         pictures: dict[str, Tensor] = {}
         conditions: Outputs = {}
         for index, posed in enumerate(progress(bodies, "pictures", leave=False)):
@@ -145,7 +146,7 @@ class PoseDiffusion(DiffusionFamily):
             ]
             for suffix, channels in zip(("", *(f"_{kind}" for kind in net.maps[1:])), maps.split(3), strict=True):
                 conditions[f"{index:03d}_condition{suffix}.png"] = channels / 255
-        return self.screened(pictures) | conditions
+        return check.screened(pictures) | conditions
 
     def example(self, capture: Capture) -> PoseRequest:
         return PoseRequest(prompt=self.example_prompt(capture))

@@ -60,9 +60,7 @@ def requested_bodies(request: PoseRequest, settings: BodySettings) -> tuple[Body
     if params.model in SOURCES and (
         settings.stand_in or not (settings.models and find_body_file(params.model, settings.models))
     ):
-        print(
-            f"The pose goes on the open body; body.models=DIR with the {params.model.upper()} file keeps its shape."
-        )
+        print(f"The pose goes on the open body; body.models=DIR with the {params.model.upper()} file keeps its shape.")
         params = on_open_body(params)
     body, frames = load_body(params.model, settings.models), _frames(file, request)
     if len(params.transl) > 1 and request.frame is None:
