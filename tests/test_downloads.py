@@ -22,6 +22,7 @@ from mvh_models.families.eva_gaussian.settings import EvaSettings
 from mvh_models.io.hub import cached_folder, local_folder
 from mvh_models.io.index import Source, read_index
 from mvh_models.io.state_dicts import as_safetensors
+from mvh_models.zoo.checkpoint import find_checkpoint
 
 BASE, PATTERNS = "lab/base", ["unet/*"]
 WEIGHTS = random.Random(0).randbytes(40_000)
@@ -247,4 +248,5 @@ def test_mistakes(mvh, words, message):
 def test_every_bundled_checkpoint_is_in_the_index_and_needs_no_network(mvh):
     names = {path.name for path in (ROOT / "checkpoints").iterdir() if path.is_dir()}
     assert names == {name for name, listing in read_index().items() if not listing.sources}
-    assert all(str(ROOT / "checkpoints" / name) in mvh("download", name) for name in names)
+    whole = [name for name in names if not find_checkpoint(name).settings.borrowed()]
+    assert whole and all(str(ROOT / "checkpoints" / name) in mvh("download", name) for name in whole)

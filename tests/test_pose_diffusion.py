@@ -22,6 +22,7 @@ from mvh_models.families.pose_diffusion.framing import frame_body, viewpoint
 from mvh_models.families.pose_diffusion.poses import requested_bodies
 from mvh_models.families.pose_diffusion.settings import PoseRequest
 from mvh_models.geometry.batch import stack
+from mvh_models.io.index import Source
 from mvh_models.render.body_maps import BodyMaps
 from mvh_models.zoo.checkpoint import find_checkpoint
 from mvh_models.zoo.folder import save_model
@@ -210,6 +211,15 @@ def test_bf16_training_halves_the_frozen_unet_and_still_samples(mvh, sd15):
         "out=run",
     )
     assert {tensor.dtype for tensor in weights("run").values()} == {torch.float32}
+
+
+def test_a_run_keeps_the_commit_of_its_base(mvh, tmp_path, sd15, monkeypatch):
+    commits, branch = [shutil.copytree(sd15, tmp_path / (digit * 40)).name for digit in "12"], {}
+    monkeypatch.setattr(Source, "fetch", lambda self: tmp_path / (self.revision or branch["main"]))
+    for steps, commit in enumerate(commits, 1):
+        branch["main"] = commit
+        mvh(*TRAIN, "model.net.base=someone/sd", f"train.steps={steps}", "eval.samples=1", "out=run")
+        assert find_checkpoint("run").settings.net.revision == commits[0]
 
 
 def test_pictures_and_prompts_are_encoded_once(sd15, people):

@@ -5,6 +5,7 @@ test:
   model:
     net: {height: 16, width: 16, autoencoder: [8, 8], unet: [16, 32], text_width: 16}
     optimizer: adamw
+    epsilon: 0.00001
     sampling_steps: 2
   data:
     people: {outfits: 4, held_out: 2, frames: 2, size: 80}

@@ -94,6 +94,8 @@ class DiffusionSettings(ModelSettings):
     """Peak learning rate without a base."""
     base_rate: Positive = 2e-5
     """Peak learning rate with a base."""
+    epsilon: Positive = 1e-8
+    """AdamW's."""
     weight_decay: NonNegative = 0.01
     """Decoupled weight decay."""
     prompt_dropout: Share = 0.1

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from mvh_models.io.arrays import read_value
+from mvh_models.config import read_yaml
 from mvh_models.io.index import Source
 
 DIFFUSERS_FILES = ("config.json", "diffusion_pytorch_model.safetensors")
@@ -30,7 +30,7 @@ def index_source(base: str, revision: str | None) -> Source:
 
 
 def has_safety_checker(base: str, revision: str | None) -> bool:
-    return any(read_value(index_source(base, revision).fetch() / "model_index.json").get("safety_checker") or ())
+    return any(read_yaml(index_source(base, revision).fetch() / "model_index.json").get("safety_checker") or ())
 
 
 def model_source(location: str) -> Source:
