@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from diffusers import AutoencoderKL, DDPMScheduler, DPMSolverMultistepScheduler, UNet2DConditionModel
 from jaxtyping import Float, Int, UInt8
@@ -24,6 +25,8 @@ Latents = Float[Tensor, "n 4 h w"]
 Denoiser = Callable[[Latents, Int[Tensor, "n"]], Latents]
 LORA_TARGETS = ["to_q", "to_k", "to_v", "to_out.0"]
 KL_WEIGHT = 0.002
+NOISE_SHIFT = 3
+"""Without a base. Only heavy noise hides a garment's colour, so only there is its name worth learning."""
 
 
 def part_folder(net: BackboneSettings, part: str, weights: bool = True) -> Path:
@@ -126,6 +129,11 @@ class Backbone(nn.Module):
         }
 
     # Noise
+
+    def draw_time(self, rng: np.random.Generator) -> Int[Tensor, ""]:
+        """Even with a base. Without one, shifted towards noise as by Esser et al. (2024)."""
+        share, shift = rng.random(), 1 if self.net.base else NOISE_SHIFT
+        return torch.tensor(int(len(self.schedule) * shift * share / (1 + (shift - 1) * share)), device="cpu")
 
     def denoising_loss(self, denoise: Denoiser, latents: Latents, noise: Latents, times: Int[Tensor, "n"]) -> Tensor:
         kept = self.schedule.alphas_cumprod.to(latents.device)[times].view(-1, 1, 1, 1)

@@ -51,9 +51,8 @@ class DiffusionFamily(Family):
 
         def optimizers(parameters: Iterable[nn.Parameter]) -> dict[str, torch.optim.Optimizer]:
             name, rate = ("adamw", settings.base_rate) if settings.net.base else (settings.optimizer, settings.rate)
-            kind: Any = (
-                partial(torch.optim.AdamW, eps=settings.epsilon, fused=True) if name == "adamw" else OPTIMIZERS[name]
-            )
+            adamw = partial(torch.optim.AdamW, eps=settings.epsilon, fused=True)
+            kind: Any = adamw if name == "adamw" else OPTIMIZERS[name]
             return {"main": kind(parameters, lr=rate, weight_decay=settings.weight_decay)}
 
         def stage(name: str, length: int, parameters: list[nn.Parameter], loss: Any) -> Stage:

@@ -140,9 +140,6 @@ class FourViews:
             pictures.append(as_reference(picture(reference), net))
             keys.append(key_of(name, reference, "reference"))
         stacked = torch.stack(pictures)
-        time, flag = (
-            torch.tensor(value, device="cpu")
-            for value in (rng.integers(len(self.backbone.schedule)), float(has_reference))
-        )
+        time, flag = self.backbone.draw_time(rng), torch.tensor(float(has_reference), device="cpu")
         noise = latent_noise(rng, stacked, net.stride)
         return name, TrainingSample(stacked, torch.stack(keys), noise, labels, self.backbone.tokens(prompt), time, flag)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int, UInt8
 from torch import Tensor
 
@@ -76,7 +75,5 @@ class PosedPictures:
         name = f"{capture.name}/{frame}/{camera}"
         pair = self.memo.get(name, partial(self._pair, capture, frame, camera))
         tokens = self.backbone.tokens(training_prompt(capture, settings, rng))
-        noise, time = latent_noise(rng, pair.picture, settings.net.stride), rng.integers(len(self.backbone.schedule))
-        return name, TrainingSample(
-            pair.picture, key_of(name), pair.maps, tokens, noise, torch.tensor(time, device="cpu")
-        )
+        noise, time = latent_noise(rng, pair.picture, settings.net.stride), self.backbone.draw_time(rng)
+        return name, TrainingSample(pair.picture, key_of(name), pair.maps, tokens, noise, time)
