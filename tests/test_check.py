@@ -41,7 +41,7 @@ def edit_mask(root, value, rows, columns):
     """Set a rectangle, placed from the top of the head."""
     mask = np.array(Image.open(file(root, "masks", "png")))
     top, middle = np.argwhere(mask)[0]
-    mask[top + rows[0] : top + rows[1], middle + columns[0] : middle + columns[1]] = value
+    mask[top + rows[0] : top + rows[1], max(middle + columns[0], 0) : middle + columns[1]] = value
     Image.fromarray(mask).save(file(root, "masks", "png"))
 
 
@@ -63,7 +63,7 @@ def knocked(pose):
 PLANTED = {
     "corrupt picture": (lambda root: file(root, "images", "jpg").write_bytes(b"\xff\xd8\xff"), "file", "cam_05"),
     "missing mask": (lambda root: file(root, "masks", "png").unlink(), "missing", "cam_05"),
-    "empty mask": (lambda root: edit_mask(root, 0, (0, 999), (-130, 999)), "mask", "cam_05"),
+    "empty mask": (lambda root: edit_mask(root, 0, (0, 999), (-999, 999)), "mask", "cam_05"),
     "lost head": (lambda root: edit_mask(root, 0, (0, 35), (-30, 30)), "mask", "cam_05"),
     "joined coat": (lambda root: edit_mask(root, 255, (0, 40), (0, 60)), "mask", "cam_05"),
     "moved camera": (lambda root: edit_poses(root, knocked, ["cam_05"]), "camera", "cam_05"),
