@@ -19,6 +19,24 @@ mvdream_sd21:
   training_data: Rendered objects (Objaverse) and web photographs (LAION), by their publishers
   opened: false
 
+lara_objects:
+  summary: The published LaRa, trained on objects, to run as it is or to fine-tune on people.
+  licence: MIT, by its repository; its training data has terms of its own
+  training_data: Rendered objects (G-buffer Objaverse), by its publishers
+  opened: false
+
+dust3r_512_dpt:
+  summary: Naver's DUSt3R at 512 px with the DPT head, for photos of any scene.
+  licence: CC BY-NC-SA 4.0, and the terms of its training sets
+  training_data: Indoor, outdoor and object scenes, by its publishers
+  opened: false
+
+dust3r_512_linear:
+  summary: Naver's DUSt3R at 512 px with the linear head.
+  licence: CC BY-NC-SA 4.0, and the terms of its training sets
+  training_data: Indoor, outdoor and object scenes, by its publishers
+  opened: false
+
 lpips:
   summary: VGG-16, the backbone of the LPIPS score.
   licence: BSD-3-Clause, by its model card

@@ -15,6 +15,9 @@ _HOMES = {
     "Gaussians": "geometry.gaussians",
     "render_gaussians": "render.gaussians",
     "read_gaussians": "io.ply",
+    "Surfels": "geometry.surfels",
+    "render_surfels": "render.surfels",
+    "read_surfels": "io.ply",
     "write_gaussians": "io.ply",
 }
 __all__ = ["DataError", "UserError"]

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_origin
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -42,6 +42,14 @@ class ModelSettings(Settings):
         """The repositories and folders from which the model takes weights that its own folder does not hold."""
         return []
 
+    def origins(self) -> list[str]:
+        """The published weights that the model is built on, and whose terms bind it."""
+        return self.borrowed()
+
+    def stored(self) -> Self:
+        """As a model folder records them: without paths on this machine that the model does not need."""
+        return self
+
     @property
     def crop_size(self) -> int | None:
         """The `size` that training gives to `Capture.closeup`, and so the one for `mvh prepare`."""
@@ -69,6 +77,8 @@ class Request(Settings):
 
 
 class CaptureRequest(Request):
+    usual_views: ClassVar[tuple[int, float]] = (2, 45)
+    """How many views are taken where none are named, and the degrees between them."""
     input: Folder | None = None
     """A capture; without it, a procedural person."""
     frame: str | None = None
@@ -81,6 +91,21 @@ class CaptureRequest(Request):
     def label(self) -> str:
         parts = [Path(self.input or "procedural").name, self.frame or "", *self.views]
         return re.sub(r"[^\w.-]", "_", "-".join(filter(None, parts)))
+
+
+class TurntableRequest(CaptureRequest):
+    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
+    """Side of the turntable, in pixels."""
+    video_frames: Annotated[int, Field(ge=1, le=720)] = 48
+    """Length of the turntable, at 24 frames a second."""
+
+
+class PhotoRequest(Request):
+    input: tuple[Folder, ...] = ()
+    """Photos separated by commas, or a folder of them; without it, two of a procedural person."""
+
+    def label(self) -> str:
+        return re.sub(r"[^\w.-]", "_", "-".join(Path(name).stem for name in self.input[:4]))[:80] or "procedural"
 
 
 class PeopleSettings(Settings):
@@ -164,6 +189,8 @@ class EvalSettings(Settings):
     """Source views of a test sample."""
     angle: Angle = 45
     """Degrees between neighbouring source views, or the nearest the rig has."""
+    widest: Angle | None = None
+    """With this, neighbouring source views are anywhere from `angle` to this many degrees apart."""
     lpips: bool = True
     """Also score LPIPS, which downloads VGG-16 (530 MB) once."""
 

@@ -111,6 +111,10 @@ class Family(nn.Module, ABC):
     def borrowed(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.named_parameters() if not parameter.requires_grad}
 
+    def load_published(self) -> bool:
+        """Load any published weights that training starts from. Returns whether they are those of the whole model."""
+        return False
+
     def placed(self, device: torch.device | str) -> Self:
         """Ready for inference on a device."""
         return self.to(device).eval()

@@ -23,6 +23,8 @@ def family_and_batches(name, **changes):
     settings = settings_of(name, **changes)
     torch.manual_seed(0)
     family = build_family(settings.model)
+    if name == "dust3r" and settings.data.depth == "none":
+        pytest.skip("it is refused without depth, as test_dust3r.py checks")
     dataset = family.training_set(open_splits(settings.data).train)
     batches = [
         (stage, stack([dataset.draw(index, np.random.default_rng(index), stage.name)[1] for index in range(2)]))
@@ -123,6 +125,7 @@ def test_every_preset_builds_and_paper_fits_up_to_eight_ranks(name, sd15):
         if settings.model.borrowed():  # A small base stands in for the published one.
             borrowed = {"model.net.base": str(sd15), "model.net.weights": None}
             settings = settings_of(name, preset, **{key: borrowed[key] for key in borrowed if key in dump(settings)})
-        stages = build_family(settings.model).stages(settings.train.steps)
+        with torch.device("cpu" if settings.model.borrowed() else "meta"):
+            stages = build_family(settings.model).stages(settings.train.steps)
         assert sum(stage.steps for stage in stages) == settings.train.steps
     assert settings_of(name, "paper").train.batch_size % 8 == 0

@@ -248,5 +248,5 @@ def test_mistakes(mvh, words, message):
 def test_every_bundled_checkpoint_is_in_the_index_and_needs_no_network(mvh):
     names = {path.name for path in (ROOT / "checkpoints").iterdir() if path.is_dir()}
     assert names == {name for name, listing in read_index().items() if not listing.sources}
-    whole = [name for name in names if not find_checkpoint(name).settings.borrowed()]
+    whole = [name for name in names if not find_checkpoint(name).settings.origins()]
     assert whole and all(str(ROOT / "checkpoints" / name) in mvh("download", name) for name in whole)

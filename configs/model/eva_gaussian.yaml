@@ -16,6 +16,7 @@ test:
       features: 2
       refiner: [8, 8]
     optimizer: adamw
+    epsilon: 0.00001
     depth_rate: 0.002
     joint_rate: 0.001
     faults: 0.5
@@ -74,7 +75,7 @@ bundled:
     weight_decay: 0.05
   data:
     people: {outfits: 4000, held_out: 128, rig: varied}
-  train: {steps: 8000, batch_size: 4, log_every: 50, validate_every: 1000, save_minutes: 3}
+  train: {steps: 6000, batch_size: 4, log_every: 50, validate_every: 1000, save_minutes: 3}
   eval: {samples: 128, validation_samples: 32}
   finetune:
     model: {depth_share: 0, joint_rate: 0.0003}

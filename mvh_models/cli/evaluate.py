@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mvh_models.cli.usage import list_settings
-from mvh_models.config import BodySettings, DataSettings, EvalSettings, Flat, Folder, Settings, build, dump
+from mvh_models.config import BodySettings, DataSettings, EvalSettings, Flat, Folder, Settings, build, dump, flatten
 from mvh_models.engine.recipe import read_recipe
 from mvh_models.errors import UserError
 from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
@@ -34,9 +34,12 @@ def describe(typed: dict[str, str]) -> str:
 
 
 def _from_run(checkpoint: Checkpoint | None, typed: dict[str, str]) -> tuple[Flat, Path | None]:
-    """A run's data and protocol, and its record of splits unless other data is named."""
-    if checkpoint is None or checkpoint.folder.name != "model" or not (run := read_recipe(checkpoint.folder.parent)):
+    """A run's data and protocol, and its splits unless other data is named. Otherwise the family's usual views."""
+    if checkpoint is None:
         return {}, None
+    if checkpoint.folder.name != "model" or not (run := read_recipe(checkpoint.folder.parent)):
+        usual = flatten(find_family(checkpoint.settings.name).presets().get("paper", {}))
+        return {key: usual[key] for key in ("eval.views", "eval.angle", "eval.widest") if key in usual}, None
     protocol = dump(run.settings.eval, "eval.") | dump(run.settings.body, "body.")
     if "data.root" in typed and str(Path(typed["data.root"]).expanduser().resolve()) != run.settings.data.root:
         return protocol, None

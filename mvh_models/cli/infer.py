@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import create_model
 
 from mvh_models.cli.usage import CHOOSE_A_MODEL, list_settings
-from mvh_models.config import BodySettings, CaptureRequest, Folder, Settings, build
+from mvh_models.config import BodySettings, CaptureRequest, Folder, PhotoRequest, Settings, build
 from mvh_models.errors import UserError
 from mvh_models.io.index import read_index
 from mvh_models.zoo.checkpoint import find_checkpoint
@@ -67,12 +67,17 @@ def run(typed: dict[str, str]) -> int:
     if (listing := read_index().get(request.checkpoint or checkpoint.settings.name)) and listing.alternative:
         print(f"Trained on: {listing.training_data}. For photographic results, use checkpoint={listing.alternative}.")
     model.prepare()
-    if isinstance(request, CaptureRequest) and request.input is None:
+    if isinstance(request, CaptureRequest | PhotoRequest) and not request.input:
         from mvh_models.engine.people import example_person
 
         person, front_views = example_person()
         print("No input= was given, so this is a procedural person.")
-        request = request.model_copy(update={"input": str(person.folder), "views": request.views or front_views})
+        if isinstance(request, PhotoRequest):
+            changes = {"input": tuple(str(person.image_file(person.frames[0], name)) for name in front_views)}
+        else:
+            views = request.views or (front_views if request.usual_views[0] == len(front_views) else ())
+            changes = {"input": str(person.folder), "views": views}  # type: ignore[dict-item]
+        request = request.model_copy(update=changes)
     outdated = sorted(path.name for path in out.glob("*") if request.is_result(path.name))
     for path in write_outputs(out, model.predict(request), outdated):
         print(path)

@@ -23,8 +23,8 @@ def _weights(name: str, listing: Listing) -> list[str]:
     size, sources = listing.size, listing.sources.values()
     if sources:
         state = "downloaded" if all(source.is_cached() for source in sources) else f"get it with `mvh download {name}`"
-    elif borrowed := (checkpoint := find_checkpoint(name)).settings.borrowed():
-        state = f"fetched on first use, or by `mvh download {name}`, from {', '.join(borrowed)}"
+    elif origins := (checkpoint := find_checkpoint(name)).settings.origins():
+        state = f"fetched on first use, or by `mvh download {name}`, from {', '.join(origins)}"
     else:
         size, state = (checkpoint.folder / WEIGHTS).stat().st_size, "bundled"
     return [

@@ -16,6 +16,7 @@ from mvh_models.data.view import View, convex_outline
 from mvh_models.errors import DataError
 from mvh_models.geometry.batch import map_tensors
 from mvh_models.geometry.camera import Camera, intrinsics, look_at, nearest_point
+from mvh_models.io.images import to_tensor
 
 PERSON_SIZES = (0.3, 4.0)
 """Metres; a subject outside this range means wrong units or a wrong calibration."""
@@ -115,11 +116,7 @@ def crop(view: View, camera: Camera) -> Crops:
     cutout = cv2.cvtColor(view.pixels[box], cv2.COLOR_RGB2RGBA)
     cutout[..., 3] = coverage[box]
     cutout = cv2.copyMakeBorder(cv2.cvtColor(cutout, cv2.COLOR_RGBA2mRGBA), 2, 2, 2, 2, cv2.BORDER_CONSTANT)
-    source = view.camera.window(left - 2, top - 2, width + 4, height + 4)
-    shrink = float(camera.focal / source.focal)
-    if shrink < MILD_SHRINK:
-        source = source.resized(max(round(source.width * shrink), 1), max(round(source.height * shrink), 1))
-        cutout = cv2.resize(cutout, (source.width, source.height), interpolation=cv2.INTER_AREA)
+    cutout, source = _shrunk(cutout, view.camera.window(left - 2, top - 2, width + 4, height + 4), camera)
     rgba = torch.from_numpy(_warp_planes(cutout, source, camera))
 
     depth: np.ndarray = np.zeros((camera.height, camera.width), np.float32)
@@ -131,6 +128,21 @@ def crop(view: View, camera: Camera) -> Crops:
         depth = cv2.warpPerspective(view.depth.numpy(), _homography(view.camera, camera), size, flags=cv2.INTER_NEAREST)
         depth = depth / stretch
     return Crops(rgba[:3], rgba[3], torch.from_numpy(depth), camera)
+
+
+def uncut(view: View, camera: Camera) -> Float[Tensor, "3 h w"]:
+    """What `camera`, which shares the view's position, sees of the whole picture, mirrored beyond its edges."""
+    pixels, source = _shrunk(view.pixels, view.camera, camera)
+    size, homography = (camera.width, camera.height), _homography(source, camera)
+    return to_tensor(cv2.warpPerspective(pixels, homography, size, borderMode=cv2.BORDER_REFLECT))
+
+
+def _shrunk(picture: np.ndarray, source: Camera, target: Camera) -> tuple[np.ndarray, Camera]:
+    """Averaged down to about the target's scale, so that warping does not alias."""
+    if (shrink := float(target.focal / source.focal)) >= MILD_SHRINK:
+        return picture, source
+    source = source.resized(max(round(source.width * shrink), 1), max(round(source.height * shrink), 1))
+    return cv2.resize(picture, (source.width, source.height), interpolation=cv2.INTER_AREA), source
 
 
 def _homography(source: Camera, target: Camera) -> np.ndarray:

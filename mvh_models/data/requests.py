@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 from mvh_models.config import CaptureRequest
 from mvh_models.data.capture import View
 from mvh_models.data.discovery import open_captures
-from mvh_models.data.views import SMALLEST_ANGLE, angles_between, choose_views
+from mvh_models.data.views import SMALLEST_ANGLE, ViewChoice, angles_between, choose_views
 from mvh_models.errors import UserError
 
 WIDEST_ANGLE = 150.0
@@ -33,10 +34,18 @@ def requested_views(request: CaptureRequest) -> tuple[list[View], Float[Tensor, 
         frame = next((name for name in capture.frames if name.lstrip("0") == frame.lstrip("0")), frame)
     if len(set(request.views)) < len(request.views):
         raise UserError(f"views={','.join(request.views)} names a camera twice.")
-    names = request.views or choose_views(capture, frame, 2, (45, 45), np.random.default_rng(0)).sources
+    count, angle = min(request.usual_views[0], max(len(capture.cameras), 2)), request.usual_views[1]
+    names = request.views or choose_views(capture, frame, count, (angle, angle), np.random.default_rng(0)).sources
     if not request.views or request.frame is None:
         print(f"Using frame={frame} views={','.join(names)}")
     return [capture.view(frame, name) for name in names], capture.up
+
+
+def example_settings(choice: ViewChoice) -> dict[str, Any]:
+    """The settings of a request for the sources of `choice`."""
+    up, axis = choice.capture.up, int(choice.capture.up.abs().argmax())
+    name = ("-" if up[axis] < 0 else "") + "xyz"[axis] if up.abs().max() == 1 else None
+    return {"input": str(choice.capture.folder), "frame": choice.frame, "views": choice.sources, "up": name}
 
 
 def check_source_angles(views: Sequence[View], trained: tuple[float, float]) -> None:

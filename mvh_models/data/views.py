@@ -113,7 +113,8 @@ def held_out_views(captures: Sequence[Capture], settings: EvalSettings, limit: i
             frames = spread(capture.frames, share)
             for frame, repeat in product(frames, range(share // len(frames))):
                 rng = np.random.default_rng([repeat, *f"{capture.name}/{frame}".encode()])
-                choice = choose_views(capture, frame, settings.views, (settings.angle, settings.angle), rng)
+                angles = settings.angle, max(settings.widest or 0, settings.angle)
+                choice = choose_views(capture, frame, settings.views, angles, rng)
                 choices.setdefault(choice.name, choice)
         except UserError as error:
             choices[capture.name] = ViewChoice(capture, "", (), "", problem=str(error))

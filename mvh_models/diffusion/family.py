@@ -51,9 +51,8 @@ class DiffusionFamily(Family):
 
         def optimizers(parameters: Iterable[nn.Parameter]) -> dict[str, torch.optim.Optimizer]:
             name, rate = ("adamw", settings.base_rate) if settings.net.base else (settings.optimizer, settings.rate)
-            adamw = partial(torch.optim.AdamW, eps=settings.epsilon, fused=True)
-            kind: Any = adamw if name == "adamw" else OPTIMIZERS[name]
-            return {"main": kind(parameters, lr=rate, weight_decay=settings.weight_decay)}
+            kind: Any = partial(torch.optim.AdamW, fused=True) if name == "adamw" else OPTIMIZERS[name]
+            return {"main": kind(parameters, lr=rate, weight_decay=settings.weight_decay, eps=settings.epsilon)}
 
         def stage(name: str, length: int, parameters: list[nn.Parameter], loss: Any) -> Stage:
             return Stage(name, length, partial(optimizers, parameters), (Phase(name, loss, "main"),), warm_then_decay)

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from mvh_models.config import Flat, ModelSettings, Natural, NonNegative, Positive, Request, Settings, Share, Side
 from mvh_models.diffusion import sources
 from mvh_models.io.index import Source
+from mvh_models.io.pretrained import Location
 
 GROUPS = 8
 """Of the group norms in a model trained from scratch."""
@@ -23,12 +24,6 @@ WORDS = (
 )
 
 
-def _located(text: str) -> str:
-    return str(path.resolve()) if (path := Path(text).expanduser()).exists() else text
-
-
-Location = Annotated[str, Field(min_length=1), AfterValidator(_located)]
-"""On Hugging Face or on this machine."""
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=8, le=2048, multiple_of=GROUPS)], ...], Field(min_length=2, max_length=5)
 ]

@@ -1,8 +1,5 @@
 """The files of a diffusers pipeline that are needed, and no others: a repository may hold each part several times."""
 
-import os
-from pathlib import Path
-
 from mvh_models.config import read_yaml
 from mvh_models.io.index import Source
 
@@ -36,9 +33,3 @@ def has_safety_checker(base: str, revision: str | None) -> bool:
 def model_source(location: str) -> Source:
     """A repository or folder that holds one diffusers model, such as a ControlNet."""
     return Source(location=location, files=DIFFUSERS_FILES)
-
-
-def file_source(location: str) -> Source:
-    """A local file, or OWNER/NAME/FILE on Hugging Face."""
-    *place, name = location.rsplit(os.sep, 1) if Path(location).is_absolute() else location.split("/", 2)
-    return Source(location="/".join(place), files=(name,), convert={name: None})

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import torch
@@ -33,12 +33,12 @@ class Report:
     """Of this rank's first cases."""
 
     def means(self) -> Scores:
-        """Each score over the samples that have it."""
+        """Each score over the samples that have it: the mean, or the median where its name says so."""
         values: dict[str, list[float]] = {}
         for row in self.samples:
             for key, value in row["scores"].items():
                 values.setdefault(key, []).extend([] if value is None else [value])
-        return {key: fmean(found) if found else None for key, found in values.items()}
+        return {key: (median if "median" in key else fmean)(found) if found else None for key, found in values.items()}
 
     def document(self, protocol: dict[str, Any], data: str) -> dict[str, Any]:
         """The content of `metrics.json`."""

@@ -75,6 +75,8 @@ class Run:
             self.lineage["procedural_only"] &= bool(start.training.get("procedural_only"))
             if resumed is None:
                 start_from(family, start)
+        elif resumed is None:
+            family.load_published()
         family.to(runtime.device)
         size = sum(parameter.numel() for parameter in family.parameters())
         runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
@@ -159,7 +161,8 @@ class Run:
             try:
                 usable = (c for c in self.splits.test if report.samples[0]["name"].startswith(f"{c.name}/"))
                 outputs = model.predict(model.example(next(usable, self.splits.test[0])))
-                example = [path.name for path in write_outputs(self.folder.previews, outputs)]
+                write_outputs(self.folder.previews, outputs)
+                example = list(outputs)
             except UserError as error:
                 runtime.say(f"No example was made: {error}")
         return {"step": self.trainer.step, "example": example, **document}

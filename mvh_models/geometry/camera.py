@@ -70,6 +70,11 @@ class Camera:
         """Positions of pixels given by their index in the flattened image."""
         return torch.stack([index % self.width, index // self.width], -1).to(self.K.dtype) + 0.5
 
+    def rays(self) -> Float[Tensor, "... h w 3"]:
+        """The `directions` of all pixel centres."""
+        index = torch.arange(self.width * self.height, device=self.K.device)
+        return self.directions(self.pixel_centres(index)).unflatten(-2, (self.height, self.width))
+
     def resized(self, width: int, height: int) -> "Camera":
         factor = self.K.new_tensor([width / self.width, height / self.height, 1])
         return Camera(self.K * factor[:, None], self.world_to_camera, width, height)
@@ -78,6 +83,12 @@ class Camera:
         """The camera of a rectangle of this one's image."""
         shift = self.K.new_tensor([[0, 0, left], [0, 0, top], [0, 0, 0]])
         return Camera(self.K - shift, self.world_to_camera, width, height)
+
+
+def values_at(picture: Float[Tensor, "*channels h w"], pixels: Float[Tensor, "n 2"]) -> Float[Tensor, "*channels n"]:
+    """Of the pixels that contain these positions; beyond the picture, of its border."""
+    height, width = picture.shape[-2:]
+    return picture[..., pixels[:, 1].clamp(0, height - 1).long(), pixels[:, 0].clamp(0, width - 1).long()]
 
 
 def intrinsics(focal: float, centre_x: float, centre_y: float) -> Float[Tensor, "3 3"]:

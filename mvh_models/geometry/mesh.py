@@ -13,6 +13,7 @@ class Mesh:
     vertices: Float[Tensor, "vertices 3"]
     faces: Int[Tensor, "faces 3"]
     """Counter-clockwise from outside."""
+    colours: Float[Tensor, "vertices 3"] | None = None
 
     def vertex_normals(self) -> Float[Tensor, "vertices 3"]:
         """Area-weighted unit normals; zero at vertices that no face uses."""

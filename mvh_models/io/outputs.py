@@ -5,20 +5,24 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from mvh_models.geometry.gaussians import Gaussians
+from mvh_models.geometry.mesh import Mesh
+from mvh_models.geometry.surfels import Surfels
 from mvh_models.io.atomic import atomic, write_json
 from mvh_models.io.images import write_image
-from mvh_models.io.ply import write_gaussians
+from mvh_models.io.ply import write_gaussians, write_mesh
 from mvh_models.io.video import Video, write_video
 
-Outputs = dict[str, Gaussians | Video | Tensor | dict[str, Any]]
+Outputs = dict[str, Gaussians | Surfels | Mesh | Video | Tensor | np.ndarray | dict[str, Any]]
 
 
 def set_aside(folder: Path, names: list[str]) -> None:
-    """Move those of `names` that exist into a new `earlier-N` folder."""
-    if existing := [name for name in names if (folder / name).exists()]:
+    """Move those of `names` that exist into a new `earlier-N` folder. A name in a subfolder moves all of that."""
+    tops = dict.fromkeys(Path(name).parts[0] for name in names)
+    if existing := [name for name in tops if (folder / name).exists()]:
         aside = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
         aside.mkdir()
         for name in existing:
@@ -28,11 +32,15 @@ def set_aside(folder: Path, names: list[str]) -> None:
 
 def write_outputs(folder: Path, outputs: Outputs, outdated: Sequence[str] = ()) -> list[Path]:
     """`outdated` names earlier results that go aside with those that `outputs` replace."""
-    set_aside(folder, list(dict.fromkeys([*outputs, *outdated])))
+    set_aside(folder, [*outputs, *outdated])
     for name, output in outputs.items():
         with atomic(folder / name) as path:
-            if isinstance(output, Gaussians):
+            if isinstance(output, Gaussians | Surfels):
                 write_gaussians(path, output)
+            elif isinstance(output, Mesh):
+                write_mesh(path, output)
+            elif isinstance(output, np.ndarray):
+                np.save(path, output, allow_pickle=False)
             elif isinstance(output, Video):
                 write_video(path, output)
             elif isinstance(output, dict):

@@ -1,6 +1,7 @@
 """Published weights: reading their pickles without running code from them, and loading them strictly."""
 
 import hashlib
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -83,6 +84,14 @@ def as_safetensors(path: Path, entry: str | None = None) -> Path:
             except SafetensorError as error:
                 raise UserError(f"Cannot write {target} ({error}). Free some space, or set MVH_CACHE.") from error
     return target
+
+
+def renamed(tensors: Mapping[str, Tensor], rules: Mapping[str, str | None]) -> dict[str, Tensor]:
+    """Each pattern in turn is replaced in every name; a replacement of None drops the tensors that match."""
+    for pattern, new in rules.items():
+        kept = {key: tensor for key, tensor in tensors.items() if new is not None or not re.search(pattern, key)}
+        tensors = {re.sub(pattern, new or "", key): tensor for key, tensor in kept.items()}
+    return dict(tensors)
 
 
 def _some(keys: Sequence[str]) -> str:

@@ -3,12 +3,13 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import conv2d
+from torch.nn.functional import avg_pool2d, conv2d
 
 from mvh_models.geometry.precision import full_precision
 
 WINDOW = 11
 SIGMA = 1.5
+SCALES = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 
 
 def psnr(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tensor, "n"]:
@@ -17,8 +18,8 @@ def psnr(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tens
 
 
 @full_precision
-def ssim(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tensor, "n"]:
-    """Wang et al.'s index with an 11-pixel Gaussian window, averaged where the window lies inside the picture."""
+def _likeness(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """In luminance and in structure, wherever the window lies inside the picture."""
     taps = (-((torch.arange(WINDOW, device=a.device) - WINDOW // 2) ** 2) / (2 * SIGMA**2)).softmax(0)
     a, b = a.contiguous(), b.contiguous()
     maps = torch.stack([a, b, a * a + b * b, a * b]).flatten(0, 2)  # Depthwise kernels are quickest on many channels.
@@ -28,4 +29,21 @@ def ssim(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tens
     cross, level = mean_a * mean_b, mean_a.square() + mean_b.square()
     luminance = (2 * cross + 0.01**2) / (level + 0.01**2)
     structure = (2 * (product - cross) + 0.03**2) / (squares - level + 0.03**2)
-    return (luminance * structure).mean((1, 2, 3))
+    return luminance, structure
+
+
+def ssim(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tensor, "n"]:
+    """Wang et al.'s index with an 11-pixel Gaussian window, averaged where the window lies inside the picture."""
+    return torch.mul(*_likeness(a, b)).mean((1, 2, 3))
+
+
+def ms_ssim(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[Tensor, "n"]:
+    """Over the five scales of Wang et al. (2003), or as many of the finest as the pictures have room for."""
+    weights = [weight for level, weight in enumerate(SCALES) if min(a.shape[2:]) >> level >= WINDOW]
+    product = a.new_ones(a.shape[:2])
+    for level, weight in enumerate(weights, 1):
+        luminance, structure = _likeness(a, b)
+        likeness = luminance * structure if level == len(weights) else structure
+        product = product * likeness.mean((2, 3)).clamp_min(1e-4) ** (weight / sum(weights))
+        a, b = avg_pool2d(a, 2), avg_pool2d(b, 2)
+    return product.mean(1)

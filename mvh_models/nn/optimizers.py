@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from mvh_models.geometry.precision import is_good_at_bf16
+from mvh_models.io.pretrained import PretrainedSettings
 
 
 def warm_then_decay(progress: float, warmup: float = 0.02) -> float:
@@ -34,11 +35,11 @@ class Muon(AdamW):
     SMALLEST = 8
     MOMENTUM = 0.9
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float, eps: float = 1e-8) -> None:
         groups: list[dict[str, Any]] = [{"params": [], "weight_decay": 0}, {"params": []}]
         for parameter in parameters:
             groups[parameter.ndim > 1 and min(parameter.flatten(1).shape) >= self.SMALLEST]["params"].append(parameter)
-        super().__init__(groups, lr=lr, betas=(0.9, 0.99), weight_decay=weight_decay, foreach=True)
+        super().__init__(groups, lr=lr, betas=(0.9, 0.99), eps=eps, weight_decay=weight_decay, foreach=True)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -63,3 +64,11 @@ class Muon(AdamW):
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {"adamw": AdamW, "muon": Muon}
+
+
+def transformer_optimizers(module: nn.Module, settings: PretrainedSettings) -> dict[str, Optimizer]:
+    if settings.optimizer == "muon":
+        return {"main": Muon(module.parameters(), settings.rate, settings.weight_decay, settings.epsilon)}
+    matrices, others = ([p for p in module.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
+    groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0}]
+    return {"main": AdamW(groups, settings.rate, (0.9, 0.95), settings.epsilon, settings.weight_decay)}

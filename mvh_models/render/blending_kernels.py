@@ -1,7 +1,7 @@
 """Blending splats front to back on the CPU, forward and backward, with gsplat 1.5.3's conventions.
 
 A picture is cut into bands of rows, each blended by one thread. Nothing is summed across threads, so results do not
-depend on their number.
+depend on their number. A surfel is a splat with a plane, and at each pixel the smaller of their two falloffs counts.
 """
 
 import numba
@@ -9,6 +9,7 @@ import numpy as np
 
 from mvh_models.render.projection_kernels import inline, kernel
 
+Single = np.float32
 BAND = 16
 MIN_ALPHA, MAX_ALPHA = np.float32(1 / 255), np.float32(0.999)
 MIN_TRANSMITTANCE = np.float32(1e-4)
@@ -55,9 +56,19 @@ def _falloff(a: np.float32, b: np.float32, c: np.float32, dx: np.float32, dy: np
     return HALF * (a * dx * dx + c * dy * dy) + b * dx * dy
 
 
+@inline
+def _on_plane(planes: np.ndarray, scene: int, i: int, dx: np.float32, dy: np.float32) -> tuple[np.float32, ...]:
+    """The surfel's own coordinates under a pixel, the reciprocal of their homogeneous weight, and the falloff."""
+    inverse = ONE / (dx * planes[scene, i, 2] + dy * planes[scene, i, 5] + planes[scene, i, 8])
+    s = (dx * planes[scene, i, 0] + dy * planes[scene, i, 3] + planes[scene, i, 6]) * inverse
+    t = (dx * planes[scene, i, 1] + dy * planes[scene, i, 4] + planes[scene, i, 7]) * inverse
+    return s, t, inverse, HALF * (s * s + t * t)
+
+
 @kernel
 def blend(
     splats: np.ndarray,
+    planes: np.ndarray | None,
     boxes: np.ndarray,
     opacities: np.ndarray,
     colours: np.ndarray,
@@ -83,7 +94,11 @@ def blend(
             reach = np.log(opacity / MIN_ALPHA)
             for y in range(max(boxes[scene, i, 2], top), min(boxes[scene, i, 3], top + BAND)):
                 for x in range(boxes[scene, i, 0], boxes[scene, i, 1]):
-                    falloff = _falloff(a, b, c, px - HALF - np.float32(x), py - HALF - np.float32(y))
+                    dx, dy = px - HALF - np.float32(x), py - HALF - np.float32(y)
+                    falloff = _falloff(a, b, c, dx, dy)
+                    if planes is not None:
+                        flat = _on_plane(planes, scene, i, dx, dy)[3]
+                        falloff = flat if flat < falloff else falloff
                     if falloff > reach or full_at[scene, y, x] < entry:
                         continue
                     weight = min(opacity * np.exp(-falloff), MAX_ALPHA) * clear[scene, y, x]
@@ -97,9 +112,19 @@ def blend(
     return image, clear, full_at
 
 
+@inline
+def _add_to_plane(rows: np.ndarray, row: int, dx: Single, dy: Single, s: Single, t: Single, scale: Single) -> None:
+    first = rows.shape[1] - 9
+    for axis, change in enumerate((scale * s, scale * t, -scale * (s * s + t * t))):
+        rows[row, first + axis] += dx * change
+        rows[row, first + 3 + axis] += dy * change
+        rows[row, first + 6 + axis] += change
+
+
 @kernel
 def blend_backward(
     splats: np.ndarray,
+    planes: np.ndarray | None,
     boxes: np.ndarray,
     opacities: np.ndarray,
     colours: np.ndarray,
@@ -111,12 +136,13 @@ def blend_backward(
     d_image: np.ndarray,
     d_clear: np.ndarray,
 ) -> np.ndarray:
-    """For each Gaussian, the gradients of its splat (6), its opacity and its colours."""
+    """For each Gaussian, the gradients of its splat (6), its opacity, its colours and any plane (9)."""
     scenes, count, channels = colours.shape
     bands = len(jobs) // scenes
     clear = clear_left.copy()
     behind = d_clear * clear_left  # How much everything behind the current splat adds to the loss.
-    partial = np.zeros((len(entries), 7 + channels), np.float32)
+    columns = 7 + channels + (0 if planes is None else 9)
+    partial = np.zeros((len(entries), columns), np.float32)
     for turn in numba.prange(len(jobs)):
         job = jobs[turn]
         scene, top = job // bands, job % bands * BAND
@@ -129,7 +155,12 @@ def blend_backward(
             for y in range(max(boxes[scene, i, 2], top), min(boxes[scene, i, 3], top + BAND)):
                 for x in range(boxes[scene, i, 0], boxes[scene, i, 1]):
                     dx, dy = px - HALF - np.float32(x), py - HALF - np.float32(y)
-                    falloff = _falloff(a, b, c, dx, dy)
+                    falloff, is_flat = _falloff(a, b, c, dx, dy), False
+                    s = t = inverse = ZERO
+                    if planes is not None:
+                        s, t, inverse, flat = _on_plane(planes, scene, i, dx, dy)
+                        is_flat = bool(flat < falloff)
+                        falloff = flat if is_flat else falloff
                     if falloff > reach or full_at[scene, y, x] <= entry:
                         continue
                     unclamped = opacity * np.exp(-falloff)
@@ -145,19 +176,22 @@ def blend_backward(
                     if unclamped <= MAX_ALPHA:
                         d_falloff = alpha * behind[scene, y, x] * undo - weight * effect
                         total += d_falloff
-                        by_x += d_falloff * dx
-                        by_y += d_falloff * dy
-                        by_xx += d_falloff * dx * dx
-                        by_xy += d_falloff * dx * dy
-                        by_yy += d_falloff * dy * dy
+                        if is_flat:
+                            _add_to_plane(partial, entry, dx, dy, s, t, d_falloff * inverse)
+                        else:
+                            by_x += d_falloff * dx
+                            by_y += d_falloff * dy
+                            by_xx += d_falloff * dx * dx
+                            by_xy += d_falloff * dx * dy
+                            by_yy += d_falloff * dy * dy
                     behind[scene, y, x] += weight * effect
             partial[entry, 0], partial[entry, 1] = a * by_x + b * by_y, b * by_x + c * by_y
             partial[entry, 2], partial[entry, 3], partial[entry, 4] = HALF * by_xx, by_xy, HALF * by_yy
             partial[entry, 5], partial[entry, 6] = d_z, -total / opacity
 
-    gradients = np.zeros((scenes, count, 7 + channels), np.float32)
+    gradients = np.zeros((scenes, count, columns), np.float32)
     for scene in numba.prange(scenes):
         for entry in range(starts[scene * bands], starts[(scene + 1) * bands]):
-            for column in range(7 + channels):
+            for column in range(columns):
                 gradients[scene, entries[entry], column] += partial[entry, column]
     return gradients

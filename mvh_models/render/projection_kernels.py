@@ -28,28 +28,28 @@ small = numba.njit(cache=True, error_model="numpy")
 
 
 @small
-def _dot(a: Vector, b: Vector) -> float:
+def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @small
-def _times(a: Vector, b: Vector) -> Vector:
+def times(a: Vector, b: Vector) -> Vector:
     return a[0] * b[0], a[1] * b[1], a[2] * b[2]
 
 
 @small
-def _mix(p: float, a: Vector, q: float, b: Vector) -> Vector:
+def mix(p: float, a: Vector, q: float, b: Vector) -> Vector:
     return p * a[0] + q * b[0], p * a[1] + q * b[1], p * a[2] + q * b[2]
 
 
 @small
 def _apply(m: Matrix, v: Vector) -> Vector:
-    return _dot(m[0], v), _dot(m[1], v), _dot(m[2], v)
+    return dot(m[0], v), dot(m[1], v), dot(m[2], v)
 
 
 @small
 def _apply_transposed(m: Matrix, v: Vector) -> Vector:
-    return _mix(1.0, _mix(v[0], m[0], v[1], m[1]), v[2], m[2])
+    return mix(1.0, mix(v[0], m[0], v[1], m[1]), v[2], m[2])
 
 
 @inline
@@ -82,6 +82,13 @@ def _to_camera(means: np.ndarray, poses: np.ndarray, scene: int, i: int) -> tupl
 
 
 @small
+def set_box(box: np.ndarray, edges: tuple[float, float, float, float], width: int, height: int) -> None:
+    """The pixels whose centres lie between a left, right, top and bottom edge."""
+    box[0], box[1] = min(max(np.ceil(edges[0] - 0.5), 0), width), min(max(np.floor(edges[1] + 0.5), 0), width)
+    box[2], box[3] = min(max(np.ceil(edges[2] - 0.5), 0), height), min(max(np.floor(edges[3] + 0.5), 0), height)
+
+
+@small
 def _guarded(slope: float, focal: float, centre: float, side: int) -> float:
     """The slope at which the Jacobian is taken: no farther outside the picture than the guard band."""
     return min(max(slope, (-centre - GUARD_BAND * side) / focal), (side - centre + GUARD_BAND * side) / focal)
@@ -99,10 +106,10 @@ def _project_chunk(inputs: tuple, splats: np.ndarray, boxes: np.ndarray, first: 
         qw, qx, qy, qz, _ = _unit_quaternion(rotations, scene, i)
         turn, scale = _rotation(qw, qx, qy, qz), _vector(scales, scene, i)
         # With J the Jacobian from the world to the image, the covariance is M Mᵀ for M = J R S; u and v are M's rows.
-        ju = _mix(fx / z, view[0], -fx / z * _guarded(x / z, fx, cx, width), view[2])
-        jv = _mix(fy / z, view[1], -fy / z * _guarded(y / z, fy, cy, height), view[2])
-        u, v = _times(_apply_transposed(turn, ju), scale), _times(_apply_transposed(turn, jv), scale)
-        a, b, c = _dot(u, u) + BLUR, _dot(u, v), _dot(v, v) + BLUR
+        ju = mix(fx / z, view[0], -fx / z * _guarded(x / z, fx, cx, width), view[2])
+        jv = mix(fy / z, view[1], -fy / z * _guarded(y / z, fy, cy, height), view[2])
+        u, v = times(_apply_transposed(turn, ju), scale), times(_apply_transposed(turn, jv), scale)
+        a, b, c = dot(u, u) + BLUR, dot(u, v), dot(v, v) + BLUR
         determinant = a * c - b * b
         px, py = fx * x / z + cx, fy * y / z + cy
         if not (0 < determinant < np.inf and np.isfinite(px + py)):
@@ -115,10 +122,7 @@ def _project_chunk(inputs: tuple, splats: np.ndarray, boxes: np.ndarray, first: 
         )
         reach = 2 * np.log(opacities[scene, i] / MIN_ALPHA)
         rx, ry = np.sqrt(reach * a), np.sqrt(reach * c)
-        boxes[scene, i, 0] = min(max(np.ceil(px - rx - 0.5), 0), width)
-        boxes[scene, i, 1] = min(max(np.floor(px + rx + 0.5), 0), width)
-        boxes[scene, i, 2] = min(max(np.ceil(py - ry - 0.5), 0), height)
-        boxes[scene, i, 3] = min(max(np.floor(py + ry + 0.5), 0), height)
+        set_box(boxes[scene, i], (px - rx, px + rx, py - ry, py + ry), width, height)
 
 
 @kernel
@@ -144,9 +148,9 @@ def _backward_chunk(inputs: tuple, splats: np.ndarray, d_splats: np.ndarray, gra
         qw, qx, qy, qz, length = _unit_quaternion(rotations, scene, i)
         turn, scale = _rotation(qw, qx, qy, qz), _vector(scales, scene, i)
         sx, sy = _guarded(x / z, fx, cx, width), _guarded(y / z, fy, cy, height)
-        ju, jv = _mix(fx / z, view[0], -fx / z * sx, view[2]), _mix(fy / z, view[1], -fy / z * sy, view[2])
+        ju, jv = mix(fx / z, view[0], -fx / z * sx, view[2]), mix(fy / z, view[1], -fy / z * sy, view[2])
         ru, rv = _apply_transposed(turn, ju), _apply_transposed(turn, jv)
-        u, v = _times(ru, scale), _times(rv, scale)
+        u, v = times(ru, scale), times(rv, scale)
 
         # For the inverse Q of the covariance, d_covariance = -Q d_Q Q.
         a, b, c = splats[scene, i, 2], splats[scene, i, 3], splats[scene, i, 4]
@@ -154,14 +158,14 @@ def _backward_chunk(inputs: tuple, splats: np.ndarray, d_splats: np.ndarray, gra
         d_uu = -(a * a * da + a * b * db + b * b * dc)
         d_uv = -(2 * a * b * da + (a * c + b * b) * db + 2 * b * c * dc)
         d_vv = -(b * b * da + b * c * db + c * c * dc)
-        du, dv = _mix(2 * d_uu, u, d_uv, v), _mix(d_uv, u, 2 * d_vv, v)
-        d_scale = _mix(1.0, _times(du, ru), 1.0, _times(dv, rv))
-        d_ru, d_rv = _times(du, scale), _times(dv, scale)
+        du, dv = mix(2 * d_uu, u, d_uv, v), mix(d_uv, u, 2 * d_vv, v)
+        d_scale = mix(1.0, times(du, ru), 1.0, times(dv, rv))
+        d_ru, d_rv = times(du, scale), times(dv, scale)
 
-        r0, r1, r2 = _mix(ju[0], d_ru, jv[0], d_rv), _mix(ju[1], d_ru, jv[1], d_rv), _mix(ju[2], d_ru, jv[2], d_rv)
+        r0, r1, r2 = mix(ju[0], d_ru, jv[0], d_rv), mix(ju[1], d_ru, jv[1], d_rv), mix(ju[2], d_ru, jv[2], d_rv)
         spin = (r2[1] - r1[2], r0[2] - r2[0], r1[0] - r0[1])
         xy, xz, yz = r0[1] + r1[0], r0[2] + r2[0], r1[2] + r2[1]
-        dqw = 2 * _dot((qx, qy, qz), spin)
+        dqw = 2 * dot((qx, qy, qz), spin)
         dqx = 2 * (qw * spin[0] + qy * xy + qz * xz - 2 * qx * (r1[1] + r2[2]))
         dqy = 2 * (qw * spin[1] + qx * xy + qz * yz - 2 * qy * (r0[0] + r2[2]))
         dqz = 2 * (qw * spin[2] + qx * xz + qy * yz - 2 * qz * (r0[0] + r1[1]))
@@ -174,10 +178,10 @@ def _backward_chunk(inputs: tuple, splats: np.ndarray, d_splats: np.ndarray, gra
         d_ju, d_jv = _apply(turn, d_ru), _apply(turn, d_rv)
         d_sx, d_sy = fx * d_splats[scene, i, 0], fy * d_splats[scene, i, 1]
         if abs(sx - x / z) < 1e-9:
-            d_sx -= fx / z * _dot(d_ju, view[2])
+            d_sx -= fx / z * dot(d_ju, view[2])
         if abs(sy - y / z) < 1e-9:
-            d_sy -= fy / z * _dot(d_jv, view[2])
-        dz = d_splats[scene, i, 5] - (_dot(d_ju, ju) + _dot(d_jv, jv)) / z - (d_sx * x + d_sy * y) / (z * z)
+            d_sy -= fy / z * dot(d_jv, view[2])
+        dz = d_splats[scene, i, 5] - (dot(d_ju, ju) + dot(d_jv, jv)) / z - (d_sx * x + d_sy * y) / (z * z)
         d_mean = _apply_transposed(view, (d_sx / z, d_sy / z, dz))
         for axis in range(3):
             d_means[scene, i, axis] = d_mean[axis]

@@ -11,6 +11,8 @@ from torch.nn.functional import normalize
 from mvh_models.geometry.camera import Camera, intrinsics, look_at
 
 OVERSHOOT = math.radians(15)
+BACKDROP = 0.22
+"""The grey behind turntables, against which both black and white clothes show."""
 
 
 def turntable(

@@ -53,7 +53,7 @@ def _training_section(settings: ModelSettings, training: dict[str, Any]) -> list
         "\n".join(f"    {command}" for command in commands),
         ("Each command starts from the weights of the one before. " if len(commands) > 1 else "")
         + f"Step {training['step']} of {training['steps']}, on {training['data']}.",
-        CAPTURE_TERMS if not training["procedural_only"] else "" if settings.borrowed() else PROCEDURAL_TERMS,
+        CAPTURE_TERMS if not training["procedural_only"] else "" if settings.origins() else PROCEDURAL_TERMS,
     ]
 
 
@@ -62,7 +62,7 @@ def model_card(
 ) -> str:
     """A folder without a training command only combines published weights."""
     loader = "diffusers" if diffusers else "`mvh_models.load`, or pass it as `checkpoint=`"
-    borrowed = ", ".join("a local copy" if Path(name).is_absolute() else f"`{name}`" for name in settings.borrowed())
+    borrowed = ", ".join("a local copy" if Path(name).is_absolute() else f"`{name}`" for name in settings.origins())
     sections = [
         _front_matter(settings.name, training["procedural_only"]),
         f"# {settings.name}",

@@ -2,12 +2,14 @@
 
 from mvh_models.config import ModelSettings, RunSettings
 from mvh_models.io.index import Source, read_index
+from mvh_models.io.pretrained import PretrainedSettings, file_source
 from mvh_models.zoo.checkpoint import checkpoint_source, find_checkpoint
 
 
-def _declared(settings: ModelSettings) -> list[Source]:
+def _declared(settings: ModelSettings, untrained: bool) -> list[Source]:
     """A family declares its base and metric weights with an optional `downloads()` on its settings."""
-    return list(getattr(settings, "downloads", list)())
+    start = settings.start if untrained and isinstance(settings, PretrainedSettings) else None
+    return [*getattr(settings, "downloads", list)(), *([file_source(start)] if start else [])]
 
 
 def needs_of_name(name: str) -> list[Source]:
@@ -16,11 +18,12 @@ def needs_of_name(name: str) -> list[Source]:
     parts = list(listing.sources.values()) if listing else []
     if listing and parts and "model" not in listing.sources:
         return parts
-    source = checkpoint_source(name)
-    return [source, *(part for part in parts if part != source), *_declared(find_checkpoint(name).settings)]
+    source, checkpoint = checkpoint_source(name), find_checkpoint(name)
+    declared = _declared(checkpoint.settings, not checkpoint.training.get("command"))
+    return [source, *(part for part in parts if part != source), *declared]
 
 
 def needs_of_run(settings: RunSettings) -> list[Source]:
     start = needs_of_name(settings.init) if settings.init else []
     metrics = read_index()["lpips"].sources.values() if settings.eval.lpips else ()
-    return [*start, *_declared(settings.model), *metrics]
+    return [*start, *_declared(settings.model, not settings.init), *metrics]

@@ -26,15 +26,17 @@ def save_model(
 ) -> None:
     with atomic(folder / WEIGHTS) as path:
         write_tensors(path, weights)
-    config = {"format_version": FORMAT_VERSION, "model": settings.model_dump(mode="json"), "training": training}
+    stored = settings.stored() if weights else settings
+    config = {"format_version": FORMAT_VERSION, "model": stored.model_dump(mode="json"), "training": training}
     write_json(folder / CONFIG, config)
     write_text(folder / CARD, model_card(settings, training, scores))
 
 
 def load_weights(family: Family, checkpoint: Checkpoint) -> None:
-    """Strictly: a missing, left-over or non-finite tensor is an error."""
+    """A missing, left-over or non-finite tensor is an error. A folder without any stands for published ones."""
     path = checkpoint.folder / WEIGHTS
-    load_strictly(family, read_tensors(path), path)
+    if (tensors := read_tensors(path)) or not family.load_published():
+        load_strictly(family, tensors, path)
 
 
 def start_from(family: Family, checkpoint: Checkpoint) -> None:

@@ -95,6 +95,20 @@ FAMILIES = Families(
             "settings:EvaRequest",
         ),
         Entry(
+            "lara",
+            "Surfels and a mesh of a person from four calibrated, masked views around them.",
+            "family:LaRa",
+            "settings:LaRaSettings",
+            "settings:LaRaRequest",
+        ),
+        Entry(
+            "dust3r",
+            "Points, depth and cameras from two or more uncalibrated photos.",
+            "family:DUSt3R",
+            "settings:DUSt3RSettings",
+            "settings:DUSt3RRequest",
+        ),
+        Entry(
             "pose_diffusion",
             "A picture of a person from a sentence and an SMPL pose.",
             "family:PoseDiffusion",

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture, View
-from mvh_models.data.requests import check_source_angles, requested_views
+from mvh_models.data.requests import check_source_angles, example_settings, requested_views
 from mvh_models.data.views import held_out_views
 from mvh_models.errors import UserError
 from mvh_models.families.eva_gaussian.attributes import AttributeNet
@@ -42,11 +42,9 @@ from mvh_models.metrics.scorer import ImageScorer, person_box
 from mvh_models.nn.optimizers import OPTIMIZERS, warm_then_decay
 from mvh_models.render.gaussians import prepare_renderer, render_gaussians
 from mvh_models.render.sheet import depth_colours, one_above_another, side_by_side
-from mvh_models.render.turntable import turntable
+from mvh_models.render.turntable import BACKDROP, turntable
 
 PICTURE_WEIGHT = 5.0
-BACKDROP = 0.22
-"""The grey behind turntables, against which both black and white clothes show."""
 
 
 class EvaGaussian(Family):
@@ -75,7 +73,7 @@ class EvaGaussian(Family):
         settings, depth_steps = self.settings, round(steps * self.settings.depth_share)
 
         def optimizers(module: nn.Module, rate: float) -> dict[str, torch.optim.Optimizer]:
-            options = {"lr": rate, "weight_decay": settings.weight_decay}
+            options = {"lr": rate, "weight_decay": settings.weight_decay, "eps": settings.epsilon}
             return {"main": OPTIMIZERS[settings.optimizer](module.parameters(), **options)}  # type: ignore[arg-type]
 
         plans = [
@@ -166,10 +164,7 @@ class EvaGaussian(Family):
 
     def example(self, capture: Capture) -> EvaRequest:
         choice = held_out_views([capture], EvalSettings(), 1)[0]
-        axis = int(capture.up.abs().argmax())
-        up = ("-" if capture.up[axis] < 0 else "") + "xyz"[axis] if capture.up.abs().max() == 1 else None
-        size = min(2 * self.settings.net.height, 512)
-        return EvaRequest(input=str(capture.folder), frame=choice.frame, views=choice.sources, up=up, size=size)
+        return EvaRequest(**example_settings(choice), size=min(2 * self.settings.net.height, 512))
 
     def _reconstruct(self, views: Sequence[View], up: Tensor) -> tuple[Gaussians, Sources, DepthEstimate]:
         if not 2 <= len(views) <= 4:

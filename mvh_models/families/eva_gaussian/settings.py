@@ -4,7 +4,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Angle, CaptureRequest, Count, ModelSettings, NonNegative, Positive, Settings, Share, Side
+from mvh_models.config import (
+    Angle,
+    Count,
+    ModelSettings,
+    NonNegative,
+    Positive,
+    Settings,
+    Share,
+    Side,
+    TurntableRequest,
+)
 
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], Field(min_length=1, max_length=7)]
 
@@ -68,6 +78,8 @@ class EvaSettings(ModelSettings):
     """Peak learning rate of the joint stage."""
     weight_decay: NonNegative = 0.05
     """Decoupled weight decay."""
+    epsilon: Positive = 1e-8
+    """AdamW's."""
 
     @property
     def crop_size(self) -> int:
@@ -80,10 +92,6 @@ class EvaSettings(ModelSettings):
         return self
 
 
-class EvaRequest(CaptureRequest):
-    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
-    """Side of the turntable, in pixels."""
-    video_frames: Annotated[int, Field(ge=1, le=720)] = 48
-    """Length of the turntable, at 24 frames a second."""
+class EvaRequest(TurntableRequest):
     full_turn: bool = False
     """Go all the way round, even past the side that no source sees."""

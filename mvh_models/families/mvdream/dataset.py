@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import crop, locate
+from mvh_models.data.sphere import Sphere
 from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.data.views import random_frame, spread
@@ -24,9 +25,7 @@ from mvh_models.families.mvdream.cameras import bearings, camera_labels
 from mvh_models.families.mvdream.reference import framed
 from mvh_models.families.mvdream.settings import MVDreamSettings, NetSettings
 from mvh_models.families.mvdream.unet import VIEWS
-from mvh_models.geometry.camera import Camera, intrinsics, look_at
 
-MARGIN = 1.03
 SURVEYS = 4
 """Views that find the person and their size."""
 PICTURE_ALONE = 0.4
@@ -34,13 +33,8 @@ PICTURE_ALONE = 0.4
 Reader = Callable[[str], View]
 
 
-@dataclass(frozen=True)
-class Orbit:
-    """A sphere round the person of one frame. Every view looks at its centre and just holds it."""
-
-    centre: Float[Tensor, "3"]
-    radius: Float[Tensor, ""]
-    up: Float[Tensor, "3"]
+class Orbit(Sphere):
+    """The sphere round the person of one frame, and the views of it."""
 
     @classmethod
     def of(cls, capture: Capture, read: Reader) -> "Orbit":
@@ -49,27 +43,10 @@ class Orbit:
                 f"{capture.folder} has {len(capture.cameras)} cameras, and {VIEWS} round the person are needed."
             )
         views = [read(name) for name in spread(capture.cameras, SURVEYS)]
-        subject, up = locate(views), capture.up
-        rims = [
-            view.camera.position + rays * view.camera.depth_of(subject.centre)
-            for view, rays in zip(views, subject.outlines, strict=True)
-        ]
-        heights = (torch.cat(rims) - subject.centre) @ up
-        centre = subject.centre + up * (heights.max() + heights.min()) / 2
-        return cls(centre, MARGIN * (torch.cat(rims) - centre).norm(dim=1).max(), up)
-
-    def camera(self, position: Float[Tensor, "3"], net: NetSettings) -> Camera:
-        cotangent = (((position - self.centre).norm() / self.radius).square() - 1).clamp_min(0.25).sqrt()
-        focal = float(min(net.width, net.height) / 2 * cotangent)
-        return Camera(
-            intrinsics(focal, net.width / 2, net.height / 2),
-            look_at(position, self.centre, self.up),
-            net.width,
-            net.height,
-        )
+        return cls.around(views, locate(views), capture.up)
 
     def picture(self, view: View, net: NetSettings) -> UInt8[Tensor, "3 h w"]:
-        return on_white(crop(view, self.camera(view.camera.position, net)))
+        return on_white(crop(view, self.camera(view.camera.position, net.width, net.height)))
 
     def choose(
         self, capture: Capture, reference: str, start: float, rng: np.random.Generator, front: Tensor | None = None

@@ -74,7 +74,8 @@ def held_out_sample(choice: ViewChoice, net: NetSettings) -> HeldOutSample:
     regions = torch.zeros(len(views), 2, net.height, net.width, dtype=torch.bool)
     if capture.attributes and (fit := capture.body(choice.frame)) and fit.model == "open":
         maps = partial(BodyMaps, load_body(), load_body()(fit))
-        regions = torch.stack([maps(orbit.camera(view.camera.position, net)).garment_regions() for view in views])
+        framed = [orbit.camera(view.camera.position, net.width, net.height) for view in views]
+        regions = torch.stack([maps(camera).garment_regions() for camera in framed])
     truth = torch.stack([orbit.picture(view, net) for view in views]) / 255
     return HeldOutSample(
         as_reference(own, net),

@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from mvh_models.config import Folder, Share, Side
-from mvh_models.diffusion.settings import BackboneSettings, DiffusionSettings, Location, PictureRequest
-from mvh_models.diffusion.sources import file_source
+from mvh_models.diffusion.settings import BackboneSettings, DiffusionSettings, PictureRequest
 from mvh_models.io.index import Source
+from mvh_models.io.pretrained import Location, file_source
 
 
 class NetSettings(BackboneSettings):

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from mvh_models.diffusion.backbone import part_folder
 from mvh_models.diffusion.pretrained import load_frozen, loading
 from mvh_models.diffusion.scratch import new_unet
-from mvh_models.diffusion.sources import file_source
 from mvh_models.families.mvdream.settings import NetSettings
+from mvh_models.io.pretrained import fetch_file
 from mvh_models.io.state_dicts import as_safetensors, load_strictly
 from mvh_models.io.tensors import read_tensors
 
@@ -81,8 +81,7 @@ def _from_base(net: NetSettings) -> UNet2DConditionModel:
         unet = UNet2DConditionModel.from_config(UNet2DConditionModel.load_config(folder) | CAMERA_EMBEDDING)
     unet.requires_grad_(False)
     if net.weights:
-        source = file_source(net.weights)
-        load_published(unet, source.fetch() / source.files[0])
+        load_published(unet, fetch_file(net.weights))
         return unet
     unet.load_state_dict(load_frozen(UNet2DConditionModel, folder).state_dict(), strict=False)
     for parameter in unet.class_embedding.linear_2.parameters():  # Training starts from the base's own behaviour.

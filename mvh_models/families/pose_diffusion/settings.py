@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from mvh_models.config import Axis, Count, Folder, Natural, NonNegative
-from mvh_models.diffusion.settings import BackboneSettings, DiffusionSettings, Location, PictureRequest
+from mvh_models.diffusion.settings import BackboneSettings, DiffusionSettings, PictureRequest
 from mvh_models.diffusion.sources import model_source
 from mvh_models.io.index import Source
+from mvh_models.io.pretrained import Location
 
 
 class NetSettings(BackboneSettings):

@@ -1,0 +1,1 @@
+"""Points, depth and cameras from uncalibrated photos."""

@@ -1,0 +1,64 @@
+"""DUSt3R's settings. The presets are in `configs/model/dust3r.yaml`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mvh_models.config import Angle, NonNegative, PhotoRequest, Settings, Share, Side
+from mvh_models.io.pretrained import PretrainedSettings
+
+Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
+
+
+class NetSettings(Settings):
+    height: Side = 128
+    """Of the training crops, in pixels. Photos are resized so that their longer side is the crops' longer side."""
+    width: Side = 96
+    """Of the training crops."""
+    patch: Annotated[int, Field(ge=4, le=32)] = 8
+    """Side of the encoder's patches."""
+    encoder_width: Width = 128
+    """Width of the encoder."""
+    encoder_depth: Annotated[int, Field(ge=1, le=48)] = 3
+    """Its blocks."""
+    decoder_width: Width = 96
+    """Width of each of the two decoders."""
+    decoder_depth: Annotated[int, Field(ge=2, le=48)] = 4
+    """Blocks of each."""
+    head_width: Annotated[int, Field(ge=4, multiple_of=4)] = 32
+    """Channels of an attention head."""
+    head: Literal["linear", "dpt"] = "linear"
+    """What turns tokens into points."""
+    dpt_width: Width = 32
+    """Channels that the DPT head fuses at."""
+    coordinates: bool = True
+    """Tell each token its place in the picture. The published model has only relative positions."""
+
+    @model_validator(mode="after")
+    def _sizes_divide(self) -> Self:
+        if self.height % self.patch or self.width % self.patch:
+            raise ValueError("height and width must be multiples of patch")
+        if self.encoder_width % self.head_width or self.decoder_width % self.head_width:
+            raise ValueError("encoder_width and decoder_width must be multiples of head_width")
+        return self
+
+
+class DUSt3RSettings(PretrainedSettings):
+    name: str = "dust3r"
+    """The family; also given as model=NAME."""
+    net: NetSettings = NetSettings()
+    angles: tuple[Angle, Angle] = (15, 120)
+    """Least and most degrees between the views of a training pair, or the nearest the rig has."""
+    cut_out: Share = 0.3
+    """Share of training pairs that show the person on black."""
+    doubt: NonNegative = 0.05
+    """Weight of a loss that lowers confidence off the person, where captures have no depth."""
+
+    @property
+    def crop_size(self) -> int:
+        return max(self.net.height, self.net.width)
+
+
+class DUSt3RRequest(PhotoRequest):
+    confidence: Annotated[float, Field(ge=1)] = 3
+    """Pixels less confident than this are left out of points.ply; 1 keeps all."""

@@ -1,0 +1,1 @@
+"""Surfels of a person from a few views around them."""
