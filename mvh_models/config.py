@@ -1,6 +1,7 @@
 """Settings: their types and defaults, and how `key=value` words and YAML recipes become them."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,6 +27,18 @@ Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Preset = Literal["test", "demo", "paper", "bundled"]
 Rig = Literal["ring", "rig48", "rig24", "varied", "far"]
 S = TypeVar("S", bound="Settings")
+
+
+def absolute(text: str) -> Path:
+    """A file keeps its own name if it is a link, as those in Hugging Face's cache are."""
+    path = Path(text).expanduser()
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
+
+
+def _existing(text: str) -> str:
+    if not (path := absolute(text)).exists():
+        raise ValueError(f"there is no {text}")
+    return str(path)
 
 
 class Settings(BaseModel):
@@ -75,6 +88,9 @@ class Request(Settings):
         """Whether an earlier request of this kind may have written a file of this name, though this one does not."""
         return False
 
+    def earlier_results(self, folder: Path) -> list[str]:
+        return sorted(path.name for path in folder.glob("*") if self.is_result(path.name))
+
 
 class CaptureRequest(Request):
     usual_views: ClassVar[tuple[int, float]] = (2, 45)
@@ -101,7 +117,7 @@ class TurntableRequest(CaptureRequest):
 
 
 class PhotoRequest(Request):
-    input: tuple[Folder, ...] = ()
+    input: tuple[Annotated[str, AfterValidator(_existing)], ...] = ()
     """Photos separated by commas, or a folder of them; without it, two of a procedural person."""
 
     def label(self) -> str:
@@ -243,6 +259,13 @@ def walk(kind: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{name}", field
 
 
+def _listed(text: str) -> list[str]:
+    if os.path.exists(text):  # noqa: PTH110 - Path.exists raises on a long text.
+        return [text]
+    inside = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
+    return [part.strip() for part in re.split("[,;]", inside) if part.strip()]
+
+
 def build(kind: type[S], flat: Mapping[str, Any]) -> S:
     """Check and convert settings. Text becomes a list at commas, and `null` unsets an optional setting."""
     fields = dict(walk(kind))
@@ -253,7 +276,7 @@ def build(kind: type[S], flat: Mapping[str, Any]) -> S:
             hint = f"Did you mean {' or '.join(close)}?" if close else "See --help."
             raise UserError(f"There is no setting {key}. {hint}")
         if isinstance(value, str) and get_origin(fields[key].annotation) is tuple:
-            value = [part.strip() for part in re.split("[,;]", value.strip("[]()")) if part.strip()]
+            value = _listed(value)
         elif value == "null" and fields[key].annotation is not str:
             value = None
         *groups, name = key.split(".")

@@ -77,7 +77,7 @@ class Evaluation:
 
 
 def novel_view_protocol(scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
-    return {"views": settings.views, "angle": settings.angle} | scorer.protocol
+    return {"views": settings.views, "angle": settings.angle, "widest": settings.widest} | scorer.protocol
 
 
 def _leave_out_borrowed(family: "Family", state: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -100,7 +100,10 @@ def test_alignment_recovers_cameras_and_depth_from_noisy_pairs(adults, count):
     torch.manual_seed(0)
     capture, crops = adults[0], []
     for index, name in enumerate(capture.cameras[::3][:count]):
-        view, net = capture.view(capture.frames[0], name), NetSettings(height=96 - 32 * (index % 2), width=80)
+        view, net = (
+            capture.view(capture.frames[0], name),
+            NetSettings(height=96 - 32 * (index % 2), width=80, coordinates=False),
+        )
         crops.append(
             crop(view, centred_camera(view, outline_rays(view), capture.up, net, 0.7 + index / 20, (0.5, -0.5)))
         )
@@ -159,7 +162,8 @@ def test_photos_of_any_kind_get_depth_at_their_own_size_and_points_that_fit_it(m
     for name, pixels in photos.items():
         Image.fromarray(pixels).save(tmp_path / "photos" / name)
     (tmp_path / "photos/._cut.png").write_text("a file manager's")
-    mvh("infer", untrained, "input=photos", "out=result", "confidence=1")
+    (tmp_path / "photos (1), June").symlink_to("photos")
+    mvh("infer", untrained, "input=photos (1), June", "out=result", "confidence=1")
     cameras = json.loads(Path("result/cameras.json").read_text())
     table, used = plyfile.PlyData.read("result/points.ply")["vertex"], 0
     points = torch.tensor(np.stack([table[axis] for axis in "xyz"], 1))
@@ -172,9 +176,10 @@ def test_photos_of_any_kind_get_depth_at_their_own_size_and_points_that_fit_it(m
     assert used == len(points)
     assert not np.load("result/depth/cut.npy")[:, :32].any()
 
+    np.save("result/depth/my_own.npy", np.zeros(1))
     mvh("infer", untrained, "input=photos/grey.png,photos/cut.png", "out=result")
     assert len(list(Path("result/earlier-1/depth").iterdir())) == 3
-    assert len(list(Path("result/depth").iterdir())) == 2
+    assert {path.stem for path in Path("result/depth").iterdir()} == {"grey", "cut", "my_own"}
 
 
 def test_bad_requests_are_explained(mvh, untrained, tmp_path):
@@ -199,7 +204,9 @@ def test_published_files_load_strictly(mvh, head, tmp_path):
     torch.testing.assert_close(weights("run")["network.dec_blocks2.1.cross_attn.projk.weight"], expected)
     assert "built on published weights" in Path("run/model/README.md").read_text()
     assert str(tmp_path) not in Path("run/model/config.json").read_text()
-    save_file(tensors | {"stray": torch.zeros(1)}, "more.safetensors")
+    save_file(tensors | {"stray": torch.zeros(1)}, "blob")
+    Path("more.safetensors").symlink_to("blob")
+    assert "Keep one" in mvh(*RUN, "init=named", "model.start=naver.pth", "out=both", status=2)
     assert "left over stray" in mvh(*words, "model.start=more.safetensors", "out=more", status=2)
 
 

@@ -93,6 +93,16 @@ def test_what_a_picture_cuts_off_is_not_ruled_out(adults):
     assert sources.gaps(points @ sources.cube.axes / sources.cube.side).quantile(0.99) < 0.015
 
 
+def test_one_mask_of_four_does_not_cut_the_head_off(adults):
+    views = views_of(adults[0])
+    mask, top = views[0].mask.clone(), int(views[0].mask.nonzero()[0, 0])
+    mask[: top + 30] = False
+    family, heights = build_family(settings_of("lara", "demo").model), []
+    for given in (views, [replace(views[0], mask=mask), *views[1:]]):
+        heights.append((family.reconstruct(given, adults[0].up).means @ adults[0].up).max())
+    assert heights[1] > heights[0] - 0.05
+
+
 def test_the_visual_hull_gives_back_a_source_view(adults):
     views = views_of(adults[0])
     picture = visual_hull(crop_sources(views, locate(views), adults[0].up, 320, 0.5), views[1].camera)

@@ -5,7 +5,7 @@ test:
   model:
     net:
       height: 32
-      width: 24
+      width: 32
       encoder_width: 16
       encoder_depth: 1
       decoder_width: 16
@@ -27,7 +27,6 @@ demo:
   train: {steps: 1500, batch_size: 4, validate_every: 500, save_minutes: 2}
   eval: {angle: 15, widest: 120, lpips: false}
   finetune:
-    model: {rate: 0.0005}
     train: {steps: 300}
 
 paper:

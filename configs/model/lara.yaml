@@ -26,11 +26,11 @@ test:
 
 demo:
   data:
-    people: {outfits: 400}
+    people: {outfits: 400, rig: varied}
   train: {steps: 1200, batch_size: 2, validate_every: 400, save_minutes: 2}
   eval: {views: 4, angle: 90}
   finetune:
-    model: {rate: 0.0005, regularise_from: 0}
+    model: {regularise_from: 0}
     train: {steps: 300}
 
 paper:
@@ -62,5 +62,5 @@ paper:
   train: {steps: 50000, batch_size: 24, micro_batch: 1, clip: 0.5, log_every: 50, validate_every: 2000}
   eval: {samples: 1000, validation_samples: 64, views: 4, angle: 90}
   finetune:
-    model: {rate: 0.0001, regularise_from: 0, fine_from: 0}
+    model: {regularise_from: 0, fine_from: 0}
     train: {steps: 10000, validate_every: 1000}

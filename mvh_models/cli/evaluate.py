@@ -12,6 +12,8 @@ from mvh_models.errors import UserError
 from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
 from mvh_models.zoo.registry import find_family
 
+USUAL = ("eval.views", "eval.angle", "eval.widest", "eval.lpips", "data.people.rig")
+
 
 class EvaluateSettings(Settings):
     checkpoint: str | None = None
@@ -39,7 +41,7 @@ def _from_run(checkpoint: Checkpoint | None, typed: dict[str, str]) -> tuple[Fla
         return {}, None
     if checkpoint.folder.name != "model" or not (run := read_recipe(checkpoint.folder.parent)):
         usual = flatten(find_family(checkpoint.settings.name).presets().get("paper", {}))
-        return {key: usual[key] for key in ("eval.views", "eval.angle", "eval.widest") if key in usual}, None
+        return {key: usual[key] for key in USUAL if key in usual}, None
     protocol = dump(run.settings.eval, "eval.") | dump(run.settings.body, "body.")
     if "data.root" in typed and str(Path(typed["data.root"]).expanduser().resolve()) != run.settings.data.root:
         return protocol, None

@@ -78,7 +78,6 @@ def run(typed: dict[str, str]) -> int:
             views = request.views or (front_views if request.usual_views[0] == len(front_views) else ())
             changes = {"input": str(person.folder), "views": views}  # type: ignore[dict-item]
         request = request.model_copy(update=changes)
-    outdated = sorted(path.name for path in out.glob("*") if request.is_result(path.name))
-    for path in write_outputs(out, model.predict(request), outdated):
+    for path in write_outputs(out, model.predict(request), request.earlier_results(out)):
         print(path)
     return 0

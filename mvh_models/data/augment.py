@@ -24,6 +24,11 @@ def mirrored(crops: Crops) -> Crops:
     return Crops(crops.image.flip(-1), crops.mask.flip(-1), crops.depth.flip(-1), camera)
 
 
+def log_gains(rng: np.random.Generator) -> Float[np.ndarray, "3"]:
+    """A random change of exposure and colour balance."""
+    return rng.normal(0, 0.15) + rng.normal(0, 0.06, 3)
+
+
 def with_colour_cast(crops: Crops, gains: Float[Tensor, "*views 3"]) -> Crops:
     return replace(crops, image=torch.minimum(crops.image * gains[..., None, None], crops.mask[..., None, :, :]))
 

@@ -131,10 +131,10 @@ def crop(view: View, camera: Camera) -> Crops:
 
 
 def uncut(view: View, camera: Camera) -> Float[Tensor, "3 h w"]:
-    """What `camera`, which shares the view's position, sees of the whole picture, mirrored beyond its edges."""
+    """What `camera`, which shares the view's position, sees of the whole picture, whose edges are drawn out."""
     pixels, source = _shrunk(view.pixels, view.camera, camera)
     size, homography = (camera.width, camera.height), _homography(source, camera)
-    return to_tensor(cv2.warpPerspective(pixels, homography, size, borderMode=cv2.BORDER_REFLECT))
+    return to_tensor(cv2.warpPerspective(pixels, homography, size, borderMode=cv2.BORDER_REPLICATE))
 
 
 def _shrunk(picture: np.ndarray, source: Camera, target: Camera) -> tuple[np.ndarray, Camera]:

@@ -55,7 +55,7 @@ def check_source_angles(views: Sequence[View], trained: tuple[float, float]) -> 
     positions = torch.stack([view.camera.position for view in views])
     names = " and ".join(view.name for view in views)
     if nearest.min() > WIDEST_ANGLE or (nearest.min() < SMALLEST_ANGLE and torch.pdist(positions).min() < 0.1):
-        raise UserError(f"{names} are {nearest.min():.0f} degrees apart, which gives no depth. Choose a pair near 45.")
+        raise UserError(f"{names} are {nearest.min():.0f} degrees apart, which gives no depth. Choose 45 to 90.")
     if unusual := [a for a in nearest if not trained[0] - TOLERANCE <= a <= trained[1] + TOLERANCE]:
         print(
             f"Note: of {names}, one is {unusual[0]:.0f} degrees from its nearest neighbour, and this model was "

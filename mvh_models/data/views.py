@@ -73,7 +73,10 @@ def choose_views(
     a source.
     """
     if len(capture.cameras) < count:
-        raise DataError(f"{capture.folder} has {len(capture.cameras)} cameras, and {count} source views are needed.")
+        raise DataError(
+            f"{capture.folder} has {len(capture.cameras)} cameras, and {count} source views are needed "
+            "(model.views and eval.views set their number)."
+        )
     between = angles_between(capture.poses[:, 2, :3])
     misfit = np.maximum(angles[0] - between, between - angles[1]).clip(0) + 360 * (between < SMALLEST_ANGLE)
     misfit += 360 * np.eye(len(between))

@@ -124,6 +124,8 @@ def resolve(words: dict[str, str]) -> tuple[Recipe, Path]:
             values |= {k: v for k, v in dump(stored.settings).items() if k.startswith("model.net.")}
         values |= {k: v for k, v in dump(stored.settings).items() if k not in {*stored.typed, *FREE_TO_CHANGE}}
     elif "init" in typed:
+        if "model.start" in typed:
+            raise UserError("init= and model.start= both name the weights to start from. Keep one.")
         checkpoint = find_checkpoint(typed["init"])
         checkpoint.require_family(name)
         architecture, defaults = _inherited(checkpoint.settings)

@@ -20,12 +20,11 @@ Outputs = dict[str, Gaussians | Surfels | Mesh | Video | Tensor | np.ndarray | d
 
 
 def set_aside(folder: Path, names: list[str]) -> None:
-    """Move those of `names` that exist into a new `earlier-N` folder. A name in a subfolder moves all of that."""
-    tops = dict.fromkeys(Path(name).parts[0] for name in names)
-    if existing := [name for name in tops if (folder / name).exists()]:
+    """Move those of `names` that exist into a new `earlier-N` folder."""
+    if existing := [name for name in dict.fromkeys(names) if (folder / name).exists()]:
         aside = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
-        aside.mkdir()
         for name in existing:
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).rename(aside / name)
         print(f"Moved the earlier {', '.join(existing)} to {aside}")
 

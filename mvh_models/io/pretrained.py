@@ -6,13 +6,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from mvh_models.config import Flat, ModelSettings, NonNegative, Positive
+from mvh_models.config import Flat, ModelSettings, NonNegative, Positive, absolute
 from mvh_models.errors import UserError
 from mvh_models.io.index import Source
 
 
 def _located(text: str) -> str:
-    return str(path.resolve()) if (path := Path(text).expanduser()).exists() else text
+    return str(absolute(text)) if Path(text).expanduser().exists() else text
 
 
 Location = Annotated[str, Field(min_length=1), AfterValidator(_located)]
@@ -26,7 +26,9 @@ def file_source(location: str) -> Source:
 
 
 def fetch_file(location: str) -> Path:
-    if "/" not in location.removeprefix(Path(location).anchor).partition("/")[2] and not Path(location).is_file():
+    if Path(location).is_file():
+        return Path(location)
+    if Path(location).is_absolute() or location.count("/") < 2:
         raise UserError(f"{location} is neither a file nor OWNER/NAME/FILE on Hugging Face.")
     source = file_source(location)
     return source.fetch() / source.files[0]
@@ -38,7 +40,7 @@ class PretrainedSettings(ModelSettings):
     optimizer: Literal["adamw", "muon"] = "muon"
     """Muon learns more in a short run; AdamW is the published choice."""
     rate: Positive = 3e-3
-    """Peak learning rate."""
+    """Peak learning rate; under init=, a fifth of the checkpoint's."""
     weight_decay: NonNegative = 0.05
     """Decoupled weight decay, on matrices and convolutions."""
     epsilon: Positive = 1e-8
@@ -52,4 +54,5 @@ class PretrainedSettings(ModelSettings):
         return self.model_copy(update={"start": Path(str(self.start)).name}) if local else self
 
     def inherited(self) -> tuple[Flat, Flat]:
-        return super().inherited()[0], {"start": self.start}
+        free = {"start": self.start, "optimizer": self.optimizer, "rate": self.rate / 5}
+        return super().inherited()[0], free

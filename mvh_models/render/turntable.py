@@ -39,6 +39,6 @@ def turntable(
         phase = math.tau * frame / frames
         swing = phase if full_turn or span > math.pi else (span / 2 + OVERSHOOT) * math.sin(phase)
         poses.append(look_at(centre + roma.rotvec_to_rotmat(up * (start + span / 2 + swing)) @ home, centre, up))
-    reach = float((sample - centre).norm(dim=-1).quantile(0.998))
+    reach = max(float((sample - centre).norm(dim=-1).quantile(0.998)), 0.01)
     lens = intrinsics(0.44 * size * float(home.norm()) / reach, size / 2, size / 2).to(points.device)
     return [Camera(lens, pose, size, size) for pose in poses]

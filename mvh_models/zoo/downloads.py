@@ -1,5 +1,7 @@
 """What a checkpoint or a training run needs from the network."""
 
+from pathlib import Path
+
 from mvh_models.config import ModelSettings, RunSettings
 from mvh_models.io.index import Source, read_index
 from mvh_models.io.pretrained import PretrainedSettings, file_source
@@ -9,7 +11,10 @@ from mvh_models.zoo.checkpoint import checkpoint_source, find_checkpoint
 def _declared(settings: ModelSettings, untrained: bool) -> list[Source]:
     """A family declares its base and metric weights with an optional `downloads()` on its settings."""
     start = settings.start if untrained and isinstance(settings, PretrainedSettings) else None
-    return [*getattr(settings, "downloads", list)(), *([file_source(start)] if start else [])]
+    return [
+        *getattr(settings, "downloads", list)(),
+        *([file_source(start)] if start and not Path(start).is_file() else []),
+    ]
 
 
 def needs_of_name(name: str) -> list[Source]:

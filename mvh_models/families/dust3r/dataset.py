@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from mvh_models.data.augment import log_gains
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, check_depth, crop, locate, uncut
 from mvh_models.data.view import View
@@ -81,7 +82,7 @@ class Pairs:
             up = normalize(capture.up + torch.from_numpy(rng.normal(0, 0.05, 3)).float(), dim=0)
             zoom, aim = 1 - 0.45 * rng.random() ** 2, rng.uniform(-0.7, 0.7, 2).tolist()
             crops = crop(view, centred_camera(view, outline, up, settings.net, zoom, aim))
-            gains = torch.from_numpy(np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.06, (3, 1, 1)))).float()
+            gains = torch.from_numpy(np.exp(log_gains(rng))).float()[:, None, None]
             picture = crops.image if cut_out else uncut(view, crops.camera)
             parts.append(replace(crops, image=(picture * gains).clamp_max(1)))
         both = stack(parts)

@@ -109,9 +109,11 @@ class DUSt3R(Family):
     def pointmaps(self, pictures: Sequence[Float[Tensor, "3 _h _w"]]) -> Edges:
         """Of every ordered pair. Pictures are padded to whole patches, never cut, and each is encoded once."""
         patch, grids, windows, edges = self.settings.net.patch, [], [], {}
+        least = self.settings.crop_size * self.settings.net.coordinates
         with torch.autocast(self.device.type, torch.bfloat16, is_good_at_bf16(self.device)):
             for picture in pictures:
-                (height, width), (down, across) = picture.shape[1:], (-side % patch for side in picture.shape[1:])
+                height, width = picture.shape[1:]
+                down, across = (max(least - side, -side % patch) for side in (height, width))
                 border = across // 2, across - across // 2, down // 2, down - down // 2
                 grids.append(self.network.encode(pad(picture[None].to(self.device), border, "replicate")))
                 windows.append(

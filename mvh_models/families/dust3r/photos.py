@@ -29,14 +29,19 @@ class Photo:
     picture: Float[Tensor, "3 h w"]
     """Whole, at the model's scale, with anything transparent over black."""
     opaque: Bool[Tensor, "h w"]
-    size: tuple[int, int]
-    """Width and height of the upright file."""
+    outline: Bool[np.ndarray, "height width"]
+    """What is opaque in the upright file."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.outline.shape[1], self.outline.shape[0]
 
 
 def photo_files(names: Sequence[str]) -> list[Path]:
     paths = [Path(name) for name in names]
     if len(paths) == 1 and paths[0].is_dir():
-        found = sorted(paths[0].iterdir())
+        ours = {paths[0] / "preview.png"} if (paths[0] / "cameras.json").exists() else set()
+        found = sorted(set(paths[0].iterdir()) - ours)
         paths = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")]
     if not 2 <= len(paths) <= MOST_PHOTOS:
         raise UserError(f"dust3r takes 2 to {MOST_PHOTOS} photos, not {len(paths)}. For example: input=a.jpg,b.jpg")
@@ -59,7 +64,7 @@ def read_photo(path: Path, longer_side: int) -> Photo:
     small = to_tensor(np.array(image.convert("RGBa").resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)))
     if not (opaque := small[3] >= 0.5).any():
         raise UserError(f"{path} is wholly transparent.")
-    return Photo(small[:3], opaque, image.size)
+    return Photo(small[:3], opaque, np.asarray(image.getchannel("A")) >= 128)
 
 
 def point_cloud(photos: Sequence[Photo], scene: Sequence[Aligned], confidence: float) -> Mesh:
@@ -75,6 +80,6 @@ def point_cloud(photos: Sequence[Photo], scene: Sequence[Aligned], confidence: f
 def full_size(photo: Photo, view: Aligned) -> tuple[dict[str, Any], Float[np.ndarray, "h w"]]:
     """The camera, and the depth with 0 where the photo is transparent. No depth is interpolated across an edge."""
     camera = view.camera.resized(*photo.size)
-    depth = cv2.resize((view.depth * photo.opaque).numpy(), photo.size, interpolation=cv2.INTER_NEAREST_EXACT)
+    depth = cv2.resize(view.depth.numpy(), photo.size, interpolation=cv2.INTER_NEAREST_EXACT)
     fields = {"K": camera.K.tolist(), "world_to_camera": camera.world_to_camera.tolist()}
-    return {"width": camera.width, "height": camera.height, **fields}, depth
+    return {"width": camera.width, "height": camera.height, **fields}, depth * photo.outline

@@ -1,19 +1,21 @@
 """DUSt3R's settings. The presets are in `configs/model/dust3r.yaml`."""
 
+import json
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Angle, NonNegative, PhotoRequest, Settings, Share, Side
+from mvh_models.config import Angle, Flat, NonNegative, PhotoRequest, Settings, Share, Side
 from mvh_models.io.pretrained import PretrainedSettings
 
 Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
 
 
 class NetSettings(Settings):
-    height: Side = 128
+    height: Side = 112
     """Of the training crops, in pixels. Photos are resized so that their longer side is the crops' longer side."""
-    width: Side = 96
+    width: Side = 112
     """Of the training crops."""
     patch: Annotated[int, Field(ge=4, le=32)] = 8
     """Side of the encoder's patches."""
@@ -32,7 +34,7 @@ class NetSettings(Settings):
     dpt_width: Width = 32
     """Channels that the DPT head fuses at."""
     coordinates: bool = True
-    """Tell each token its place in the picture. The published model has only relative positions."""
+    """Tell each token its place, and pad photos to a square. The published model has only relative positions."""
 
     @model_validator(mode="after")
     def _sizes_divide(self) -> Self:
@@ -40,6 +42,8 @@ class NetSettings(Settings):
             raise ValueError("height and width must be multiples of patch")
         if self.encoder_width % self.head_width or self.decoder_width % self.head_width:
             raise ValueError("encoder_width and decoder_width must be multiples of head_width")
+        if self.coordinates and self.height != self.width:
+            raise ValueError("coordinates need a square crop, which holds a photo of any shape")
         return self
 
 
@@ -58,7 +62,19 @@ class DUSt3RSettings(PretrainedSettings):
     def crop_size(self) -> int:
         return max(self.net.height, self.net.width)
 
+    def inherited(self) -> tuple[Flat, Flat]:
+        fixed, free = super().inherited()
+        return fixed, free | {"doubt": self.doubt}
+
 
 class DUSt3RRequest(PhotoRequest):
     confidence: Annotated[float, Field(ge=1)] = 3
     """Pixels less confident than this are left out of points.ply; 1 keeps all."""
+
+    def earlier_results(self, folder: Path) -> list[str]:
+        """The depth maps that an earlier cameras.json names, and nobody else's."""
+        try:
+            names = json.loads((folder / "cameras.json").read_bytes())
+        except (OSError, ValueError):
+            return []
+        return [f"depth/{path.name}" for path in sorted(folder.glob("depth/*.npy")) if path.stem in names]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from mvh_models.data.augment import MIRROR, mirrored, with_colour_cast, with_rough_mask
+from mvh_models.data.augment import MIRROR, log_gains, mirrored, with_colour_cast, with_rough_mask
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, Subject, crop, frame_person, outline_rays
 from mvh_models.data.views import ViewChoice, choose_views, random_frame, spread
@@ -63,8 +63,8 @@ def _with_rig_faults(sample: TrainingSample, rng: np.random.Generator) -> Traini
     """Each source gets its own exposure, colour balance and pointing error. The others stay true."""
     crops = sample.sources.crops
     count = len(crops.image)
-    log_gains = rng.normal(0, 0.15, (count, 1)) + rng.normal(0, 0.07, (count, 3))
-    crops = with_colour_cast(crops, torch.from_numpy(np.exp(log_gains - log_gains.mean(0))).float())
+    casts = rng.normal(0, 0.15, (count, 1)) + rng.normal(0, 0.07, (count, 3))
+    crops = with_colour_cast(crops, torch.from_numpy(np.exp(casts - casts.mean(0))).float())
     K = crops.camera.K.clone()
     K[:, :2, 2] += torch.from_numpy(rng.normal(0, crops.camera.height / 700, (count, 2))).float()
     return replace(sample, sources=replace(sample.sources, crops=replace(crops, camera=replace(crops.camera, K=K))))
@@ -72,7 +72,7 @@ def _with_rig_faults(sample: TrainingSample, rng: np.random.Generator) -> Traini
 
 def _varied(sample: TrainingSample, rng: np.random.Generator) -> TrainingSample:
     """The same change of light for every view, and half the time a mirror."""
-    gains = torch.from_numpy(np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.06, 3))).float()
+    gains = torch.from_numpy(np.exp(log_gains(rng))).float()
     mirror = rng.random() < 0.5
 
     def vary(crops: Crops) -> Crops:

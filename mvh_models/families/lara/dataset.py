@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from mvh_models.data.augment import with_colour_cast
-from mvh_models.data.capture import Capture
+from mvh_models.data.augment import log_gains, with_colour_cast, with_rough_mask
+from mvh_models.data.capture import Capture, View
 from mvh_models.data.crop import Crops, locate
 from mvh_models.data.sphere import Sphere
 from mvh_models.data.splits import without_depth
@@ -32,13 +32,16 @@ class ViewsAround:
         sources = rng.permutation(choose_views(capture, frame, settings.views, settings.angles, rng).sources).tolist()
         targets = rng.choice(capture.cameras, settings.targets, settings.targets > len(capture.cameras)).tolist()
         read = {name: capture.closeup(frame, name, size) for name in dict.fromkeys(sources + targets)}
-        views = [read[name] for name in sources]
-        sphere = Sphere.around(views, locate(views), capture.up)
-        gains = torch.from_numpy(np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.06, 3))).float()
-        crops: dict[str, Crops] = {
-            name: with_colour_cast(square_crop(view, sphere, size), gains) for name, view in read.items()
-        }
-        given, wanted = as_sources(views, [crops[name] for name in sources], sphere), stack([crops[n] for n in targets])
+        views, faulty = [read[name] for name in sources], rng.random() < settings.faults
+        views = [with_rough_mask(view, rng) if faulty and rng.random() < 0.5 else view for view in views]
+        sphere, light = Sphere.around(views, locate(views), capture.up), log_gains(rng)
+
+        def cropped(view: View, own: bool) -> Crops:
+            gains = np.exp(light + own * log_gains(rng) / 2)
+            return with_colour_cast(square_crop(view, sphere, size), torch.from_numpy(gains).float())
+
+        given = as_sources(views, [cropped(view, faulty) for view in views], sphere)
+        wanted = stack([cropped(read[name], False) for name in targets])
         backgrounds = torch.from_numpy(rng.choice([0, 0.5, 1], len(targets))).float()
         sample = TrainingSample(given, replace(wanted, camera=given.cube.inside(wanted.camera)), backgrounds)
         return f"{capture.name}/{frame}/{'+'.join(sources)}", sample

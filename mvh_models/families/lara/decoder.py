@@ -41,6 +41,7 @@ class Decoder(nn.Module):
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
+        nn.init.zeros_(self.fine.get_parameter("fc2.weight"))  # Until it is trained, it changes nothing.
 
     def surfels(self, features: Float[Tensor, "n width"], cells: Cells) -> Surfels:
         """Each cell's follow each other."""

@@ -9,7 +9,7 @@ from mvh_models.families.lara.cells import Cells
 from mvh_models.families.lara.decoder import Decoder
 from mvh_models.families.lara.encoder import Encoder
 from mvh_models.families.lara.samples import Sources
-from mvh_models.families.lara.settings import NetSettings
+from mvh_models.families.lara.settings import MOST_VIEWS, NetSettings
 from mvh_models.families.lara.volume import VolumeTransformer
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.precision import full_precision
@@ -41,11 +41,12 @@ class Network(nn.Module):
         return coarse, self.decoder.recoloured(coarse, features, self.evidence(coarse, sources))
 
     def coarse(self, sources: Sources, slack: float) -> tuple[Surfels, Float[Tensor, "cells width"]]:
-        """Of the fine cells that come within `slack` metres of every mask."""
+        """Of the fine cells that come within `slack` metres of the masks. Of four masks, any one may be wrong."""
         net, margin = self.net, slack / sources.cube.side
+        overruled = int(len(sources.pictures) == MOST_VIEWS)
 
         def near(cells: Cells, reach: float) -> Tensor:
-            return _or_first(sources.gaps(cells.centres) <= reach / cells.side + margin)
+            return _or_first(sources.gaps(cells.centres, overruled) <= reach / cells.side + margin)
 
         groups = Cells.all(net.groups, sources.pictures.device)
         groups = groups[near(groups, HALF_DIAGONAL)] if net.sparse else groups

@@ -48,12 +48,13 @@ class Sources:
     """In the cube's frame."""
     cube: Cube
 
-    def gaps(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
-        """About how far points of the cube are outside the visual hull; 0 within it."""
+    def gaps(self, points: Float[Tensor, "n 3"], overruled: int = 0) -> Float[Tensor, "n"]:
+        """About how far points of the cube are outside the visual hull, leaving out the views that object most."""
         pixels, z = self.camera.project(points)
         found = torch.stack([values_at(*pair) for pair in zip(self.clearance, pixels, strict=True)])
         beyond = (pixels - pixels.clamp(0, self.camera.width)).abs().amax(-1) * (found > 0)
-        return (found.maximum(beyond) * z.clamp_min(0) / self.camera.focal[:, None]).amax(0)
+        gaps = found.maximum(beyond) * z.clamp_min(0) / self.camera.focal[:, None]
+        return gaps.T.topk(overruled + 1).values[:, -1]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Angle, Count, Flat, Natural, NonNegative, Settings, Side, TurntableRequest
+from mvh_models.config import Angle, Count, Flat, Natural, NonNegative, Settings, Share, Side, TurntableRequest
 from mvh_models.io.pretrained import PretrainedSettings
 
 Width = Annotated[int, Field(ge=8, le=2048, multiple_of=8)]
@@ -70,6 +70,8 @@ class LaRaSettings(PretrainedSettings):
     """Views that each training sample is rendered to, drawn from all cameras."""
     slack: NonNegative = 0.01
     """Metres by which a cell may miss a mask and still count, for imperfect masks and calibration."""
+    faults: Share = 0.3
+    """Share of training samples whose sources get unequal colour balance and rough masks."""
     regularise_from: Natural = 200
     """The step from which distortion and normal consistency count."""
     fine_from: Natural = 0
@@ -81,7 +83,7 @@ class LaRaSettings(PretrainedSettings):
 
     def inherited(self) -> tuple[Flat, Flat]:
         fixed, free = super().inherited()
-        return fixed, free | {"net.sparse": fixed.pop("net.sparse")}
+        return fixed, free | {"net.sparse": fixed.pop("net.sparse"), "slack": self.slack}
 
 
 class LaRaRequest(TurntableRequest):
