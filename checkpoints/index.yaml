@@ -7,6 +7,13 @@ eva_gaussian:
   training_data: Procedural people; no photograph
   opened: true
 
+pose_diffusion:
+  summary: A small Stable Diffusion with a ControlNet, for a 96x128 picture from a sentence and a pose.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+  alternative: sd15_controlnet
+
 sd15_controlnet:
   summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
   licence: CreativeML OpenRAIL-M; see the three model cards

@@ -288,3 +288,13 @@ def test_the_paper_controlnet_has_the_published_size(layout, size):
     net = settings_of("pose_diffusion", "paper", **{"model.net.maps": "depth"}).model.net
     with torch.device("meta"):
         assert sum(p.numel() for p in new_controlnet(UNet2DConditionModel(**layout), net).parameters()) == size
+
+
+def test_the_bundled_model_says_what_it_saw_and_draws_the_named_colours(mvh):
+    printed = mvh("infer", "model=pose_diffusion", "prompt=a woman in a red t-shirt and blue trousers", "out=result")
+    assert "Trained on: Procedural people" in printed
+    assert "checkpoint=sd15_controlnet" in printed
+    picture = np.array(Image.open("result/000.png")) / 255
+    chest, thighs = picture[34:44, 44:52], picture[72:84, 38:58]
+    assert np.median(chest, (0, 1)).argmax() == 0
+    assert np.median(thighs[thighs.min(-1) < 0.8], 0).argmax() == 2
