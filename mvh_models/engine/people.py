@@ -15,7 +15,7 @@ from mvh_models.paths import cache_folder
 from mvh_models.synthetic.dataset import VERSION, make_outfits, outfit_folders
 from mvh_models.synthetic.settings import SynthSettings
 
-EXAMPLE = 12
+EXAMPLE = 20
 
 
 def _cached(people: PeopleSettings) -> tuple[dict[str, list[Path]], SynthSettings]:
