@@ -44,7 +44,7 @@ paper:
 bundled:
   data:
     people: {outfits: 1000, held_out: 128, rig: varied}
-  train: {steps: 3000, batch_size: 6, ema: 0.99, log_every: 50, validate_every: 500, save_minutes: 3}
+  train: {steps: 2600, batch_size: 6, ema: 0.99, log_every: 50, validate_every: 500, save_minutes: 3}
   eval: {samples: 64, validation_samples: 4}
   finetune:
     model: {autoencoder_share: 0, rate: 0.0005}
