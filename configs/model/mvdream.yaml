@@ -42,10 +42,11 @@ paper:
     train: {steps: 5000}
 
 bundled:
+  model: {autoencoder_share: 0.2}
   data:
-    people: {outfits: 1000, held_out: 128, rig: varied}
-  train: {steps: 2600, batch_size: 6, ema: 0.99, log_every: 50, validate_every: 500, save_minutes: 3}
-  eval: {samples: 64, validation_samples: 4}
+    people: {outfits: 4000, held_out: 128, rig: varied}
+  train: {steps: 14000, batch_size: 6, ema: 0.995, log_every: 50, validate_every: 1000, save_minutes: 3}
+  eval: {samples: 128}
   finetune:
     model: {autoencoder_share: 0, rate: 0.0005}
     train: {steps: 1000}
