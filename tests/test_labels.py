@@ -11,9 +11,10 @@ from test_layouts import HEIGHT, WIDTH, mvhumannet, put, split_names
 
 from mvh_models import UserError, open_captures
 from mvh_models.config import DataSettings
+from mvh_models.data.views import DEPTH_PROBES
 from mvh_models.engine.datasets import open_splits, require_released
 from mvh_models.engine.recipe import resolve
-from mvh_models.families.eva_gaussian.dataset import PROBES, TrainingViews
+from mvh_models.families.eva_gaussian.dataset import TrainingViews
 from mvh_models.families.eva_gaussian.settings import EvaSettings
 
 POINTS = np.column_stack([np.linspace(0.2, 0.8, 25), np.linspace(0.9, 0.1, 25), np.full(25, 0.75)])
@@ -137,7 +138,7 @@ def test_outfits_of_one_name_still_find_their_depth(tmp_path):
 
 
 def test_opening_lists_no_outfit_and_training_only_a_sample(tmp_path, monkeypatch):
-    for number in range(2 * PROBES):
+    for number in range(2 * DEPTH_PROBES):
         for folder in ("main_data/train/{}/images", "main_data/train/{}/cameras", "absdepth/{}/depths/cam_00"):
             (tmp_path / folder.format(number)).mkdir(parents=True)
     listed = []
@@ -146,5 +147,5 @@ def test_opening_lists_no_outfit_and_training_only_a_sample(tmp_path, monkeypatc
         monkeypatch.setattr(os, name, lambda path, real=real: listed.append(path) or real(path))
     train = open_splits(DataSettings(root=str(tmp_path))).train
     assert len(listed) == 3
-    assert f"{PROBES} of {PROBES} sampled outfits" in TrainingViews(train, EvaSettings()).notes[0]
-    assert sum("depth_folder" in vars(capture) for capture in train) == PROBES
+    assert f"{DEPTH_PROBES} of {DEPTH_PROBES} sampled outfits" in TrainingViews(train, EvaSettings()).notes[0]
+    assert sum("depth_folder" in vars(capture) for capture in train) == DEPTH_PROBES

@@ -36,6 +36,11 @@ class Crops:
     def __getitem__(self, index: Any) -> "Crops":
         return map_tensors(self, lambda tensor: tensor[index])
 
+    @property
+    def person_depth(self) -> Float[Tensor, "*views h w"]:
+        """0 also where less than half of a pixel is person."""
+        return self.depth * (self.mask >= 0.5)
+
 
 @dataclass(frozen=True)
 class Subject:

@@ -17,6 +17,8 @@ from mvh_models.errors import DataError, UserError
 ANGLE_TOLERANCE = 3.0
 """Pairs this many degrees worse than the best still count as a match."""
 SMALLEST_ANGLE = 3.0
+DEPTH_PROBES = 200
+"""Outfits that are searched for depth maps; on a network disk, searching all would take minutes."""
 T = TypeVar("T")
 
 
@@ -102,6 +104,12 @@ def spread(items: Sequence[T], most: int) -> list[T]:
     """Up to `most` items, evenly spaced."""
     count = min(len(items), most)
     return [items[int((index + 0.5) * len(items) / count)] for index in range(count)]
+
+
+def count_without_depth(captures: Sequence[Capture]) -> tuple[int, int]:
+    """How many outfits have no depth maps, and how many were looked at."""
+    probed = spread(captures, DEPTH_PROBES)
+    return sum(capture.depth_folder is None for capture in probed), len(probed)
 
 
 def held_out_views(captures: Sequence[Capture], settings: EvalSettings, limit: int) -> list[ViewChoice]:

@@ -11,15 +11,13 @@ from torch.nn.functional import normalize
 
 from mvh_models.data.augment import log_gains
 from mvh_models.data.capture import Capture
-from mvh_models.data.crop import Crops, check_depth, crop, locate, uncut
+from mvh_models.data.crop import check_depth, crop, locate, uncut
 from mvh_models.data.view import View
-from mvh_models.data.views import choose_views, random_frame, spread
+from mvh_models.data.views import choose_views, count_without_depth, random_frame
 from mvh_models.errors import DataError, UserError
 from mvh_models.families.dust3r.settings import DUSt3RSettings, NetSettings
 from mvh_models.geometry.batch import stack
 from mvh_models.geometry.camera import Camera, intrinsics, look_at
-
-PROBES = 200
 
 
 @dataclass(frozen=True)
@@ -55,18 +53,13 @@ def outlines_of(views: Sequence[View]) -> list[Tensor]:
     return subject.outlines
 
 
-def person_depth(crops: Crops) -> Tensor:
-    return crops.depth * (crops.mask >= 0.5)
-
-
 class Pairs:
     def __init__(self, captures: Sequence[Capture], settings: DUSt3RSettings) -> None:
         self.captures, self.settings = captures, settings
-        probed = spread(captures, PROBES)
-        missing = sum(capture.depth_folder is None for capture in probed)
-        if missing == len(probed):
+        missing, probed = count_without_depth(captures)
+        if missing == probed:
             raise UserError("dust3r trains on depth maps, and this data has none. See data.depth in --help.")
-        note = f"{missing} of {len(probed)} outfits looked at have no depth maps, and will be skipped."
+        note = f"{missing} of {probed} outfits looked at have no depth maps, and will be skipped."
         self.notes: Sequence[str] = [note] if missing else []
 
     def __len__(self) -> int:
@@ -87,5 +80,5 @@ class Pairs:
             parts.append(replace(crops, image=(picture * gains).clamp_max(1)))
         both = stack(parts)
         return f"{capture.name}/{frame}/{'+'.join(names)}", Pair(
-            both.image, person_depth(both), both.mask == 0, both.camera
+            both.image, both.person_depth, both.mask == 0, both.camera
         )

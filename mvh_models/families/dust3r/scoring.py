@@ -13,7 +13,7 @@ from torch.nn.functional import interpolate
 from mvh_models.data.crop import crop, uncut
 from mvh_models.data.views import ViewChoice, spread
 from mvh_models.errors import DataError
-from mvh_models.families.dust3r.dataset import centred_camera, outlines_of, person_depth
+from mvh_models.families.dust3r.dataset import centred_camera, outlines_of
 from mvh_models.families.dust3r.settings import NetSettings
 
 ZOOM = 0.9
@@ -45,7 +45,7 @@ def held_out_sample(choice: ViewChoice, net: NetSettings) -> HeldOutSample:
     pairs = list(zip(views, cameras, strict=True))
     factor = max(float(view.camera.focal / camera.focal) for view, camera in pairs)
     size = round(factor * net.width), round(factor * net.height)
-    depth = torch.stack([person_depth(crop(view, camera.resized(*size))) for view, camera in pairs])
+    depth = torch.stack([crop(view, camera.resized(*size)).person_depth for view, camera in pairs])
     return HeldOutSample(
         torch.stack([uncut(*pair) for pair in pairs]), depth, cameras[1].rotation @ cameras[0].rotation.T
     )

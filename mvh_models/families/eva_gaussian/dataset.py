@@ -10,22 +10,18 @@ from torch.nn.functional import normalize
 from mvh_models.data.augment import MIRROR, log_gains, mirrored, with_colour_cast, with_rough_mask
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, Subject, crop, frame_person, outline_rays
-from mvh_models.data.views import ViewChoice, choose_views, random_frame, spread
+from mvh_models.data.views import ViewChoice, choose_views, count_without_depth, random_frame
 from mvh_models.families.eva_gaussian.samples import Sources, TrainingSample, crop_sources
 from mvh_models.families.eva_gaussian.settings import EvaSettings
 from mvh_models.geometry.batch import stack
-
-PROBES = 200
-"""Outfits that are searched for depth maps; on a network disk, searching all would take minutes."""
 
 
 class TrainingViews:
     def __init__(self, captures: Sequence[Capture], settings: EvaSettings) -> None:
         self.captures, self.settings = captures, settings
         self.size = settings.crop_size
-        probed = spread(captures, PROBES)
-        self.without_depth = sum(capture.depth_folder is None for capture in probed)
-        outfits = f"{len(probed)} {'sampled ' * (len(probed) < len(captures))}outfits"
+        self.without_depth, probed = count_without_depth(captures)
+        outfits = f"{probed} {'sampled ' * (probed < len(captures))}outfits"
         note = f"No depth maps for {self.without_depth} of {outfits}: training from images and masks alone."
         self.notes: Sequence[str] = [note] if self.without_depth else []
 

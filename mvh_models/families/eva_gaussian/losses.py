@@ -23,7 +23,7 @@ def depth_error(depth: Float[Tensor, "views h w"], crops: Crops) -> Float[Tensor
 
 def depth_terms(estimate: DepthEstimate, crops: Crops) -> dict[str, Tensor]:
     """Views without a depth map add nothing."""
-    truth = crops.depth * (crops.mask >= 0.5)
+    truth = crops.person_depth
     # Every true depth within a ray's pixel pulls attention to the two samples around it.
     within = estimate.rays.gather(pixel_unshuffle(truth[:, None], 4))
     count = estimate.tried.shape[-1]
