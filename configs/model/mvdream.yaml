@@ -42,10 +42,10 @@ paper:
     train: {steps: 5000}
 
 bundled:
-  model: {autoencoder_share: 0.2}
+  model: {autoencoder_share: 0.22}
   data:
-    people: {outfits: 4000, held_out: 128, rig: varied}
-  train: {steps: 14000, batch_size: 6, ema: 0.995, log_every: 50, validate_every: 1000, save_minutes: 3}
+    people: {outfits: 3000, held_out: 128, rig: varied}
+  train: {steps: 10000, batch_size: 6, ema: 0.995, log_every: 50, validate_every: 1000, save_minutes: 3}
   eval: {samples: 128}
   finetune:
     model: {autoencoder_share: 0, rate: 0.0005}

@@ -25,6 +25,8 @@ Latents = Float[Tensor, "n 4 h w"]
 Denoiser = Callable[[Latents, Int[Tensor, "n"]], Latents]
 LORA_TARGETS = ["to_q", "to_k", "to_v", "to_out.0"]
 KL_WEIGHT = 0.002
+HUE_WEIGHT = 3
+"""Unweighted, a small autoencoder spends its four channels on outlines, and pink and green fade."""
 NOISE_SHIFT = 3
 """Without a base. Only heavy noise hides a garment's colour, so only there is its name worth learning."""
 
@@ -125,6 +127,7 @@ class Backbone(nn.Module):
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance) / 2
         return {
             "reconstruction": (error.abs() + 2 * error.square()).mean(),
+            "hue": HUE_WEIGHT * (error - error.mean(1, keepdim=True)).abs().mean(),
             "divergence": KL_WEIGHT * divergence.mean(),
         }
 
@@ -160,5 +163,5 @@ class Backbone(nn.Module):
 
     def precision(self) -> AbstractContextManager[Any]:
         """Autocast, if the UNet's borrowed weights are kept in half precision."""
-        weight = self.unet.conv_in.weight
+        weight = self.unet.conv_out.weight
         return nullcontext() if weight.dtype == torch.float32 else torch.autocast(weight.device.type, weight.dtype)

@@ -19,6 +19,10 @@ def camera_labels(azimuths: np.ndarray, elevations: np.ndarray) -> Float[Tensor,
     return torch.from_numpy(matrices).flatten(1)
 
 
+def azimuth_cosines(labels: Float[Tensor, "*batch 16"]) -> Float[Tensor, "*batch"]:
+    return labels[..., 4]
+
+
 def bearings(
     offsets: Float[Tensor, "views 3"], front: Float[Tensor, "3"], up: Float[Tensor, "3"]
 ) -> tuple[np.ndarray, np.ndarray]:

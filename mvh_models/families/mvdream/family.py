@@ -1,4 +1,8 @@
-"""MVDream (Shi et al., 2023), with the reference picture as a fifth view, as in ImageDream (Wang and Shi, 2023)."""
+"""MVDream (Shi et al., 2023), with a reference picture.
+
+The picture is a fifth view, as in ImageDream (Wang and Shi, 2023), and lies beside each view's latent, as in
+Zero-1-to-3 (Liu et al., 2023).
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,12 +24,12 @@ from mvh_models.diffusion.backbone import Backbone, Denoiser
 from mvh_models.diffusion.family import DiffusionFamily
 from mvh_models.diffusion.safety import SafetyCheck
 from mvh_models.errors import UserError
-from mvh_models.families.mvdream.cameras import camera_labels
+from mvh_models.families.mvdream.cameras import azimuth_cosines, camera_labels
 from mvh_models.families.mvdream.dataset import FourViews, TrainingSample
-from mvh_models.families.mvdream.reference import read_reference
+from mvh_models.families.mvdream.reference import as_card, read_reference
 from mvh_models.families.mvdream.scoring import PROTOCOL, HeldOutSample, held_out_sample, mean_image
 from mvh_models.families.mvdream.settings import MVDreamRequest, MVDreamSettings
-from mvh_models.families.mvdream.unet import VIEWS, multi_view_unet
+from mvh_models.families.mvdream.unet import VIEWS, multi_view_unet, widen_input
 from mvh_models.family import Case, Evaluation
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
@@ -38,6 +42,8 @@ class MVDream(DiffusionFamily):
     def __init__(self, settings: MVDreamSettings) -> None:
         super().__init__(settings)
         self.backbone = Backbone(settings.net, settings.cache_gb, multi_view_unet(settings.net))
+        if settings.net.reference:
+            widen_input(self.backbone.unet)
         self.backbone.unfreeze()
 
     def denoiser(
@@ -49,10 +55,12 @@ class MVDream(DiffusionFamily):
         """`references` holds one clean latent per person, zeros for none, or no view if the model takes none."""
         views = VIEWS + references.shape[1]
         labels, text = pad(cameras, (0, 0, 0, views - VIEWS)).flatten(0, 1), text.repeat_interleave(views, 0)
+        cosines = pad(azimuth_cosines(cameras), (0, views - VIEWS), value=1).flatten()
+        cards = [as_card(reference.repeat_interleave(views, 0), cosines) for reference in references.unbind(1)]
 
         def denoise(latents: Tensor, times: Tensor) -> Tensor:
             joined = torch.cat([latents.unflatten(0, (-1, VIEWS)), references], 1).flatten(0, 1)
-            joined = joined.contiguous(memory_format=torch.channels_last)
+            joined = torch.cat([joined, *cards], 1).contiguous(memory_format=torch.channels_last)
             predicted = self.backbone.unet(joined, times[::VIEWS].repeat_interleave(views), text, labels).sample
             return predicted.unflatten(0, (-1, views))[:, :VIEWS].flatten(0, 1)
 

@@ -5,15 +5,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 
 from mvh_models.diffusion.pictures import WHITE
 from mvh_models.errors import UserError
 from mvh_models.families.mvdream.settings import NetSettings
+from mvh_models.geometry.precision import full_precision
 from mvh_models.io.images import read_rgba
 
 FILL = 0.92
+NARROWEST = 0.7
+"""A person is not flat: seen from the side, the card keeps this share of its width."""
 
 
 def framed(pixels: UInt8[np.ndarray, "h w 3"], net: NetSettings) -> UInt8[Tensor, "3 height width"]:
@@ -28,6 +32,19 @@ def framed(pixels: UInt8[np.ndarray, "h w 3"], net: NetSettings) -> UInt8[Tensor
             pixels[top : top + height, left : left + width], size, interpolation=cv2.INTER_AREA
         )
     return torch.from_numpy(canvas).permute(2, 0, 1)
+
+
+@full_precision
+def as_card(latents: Float[Tensor, "n 4 h w"], cosines: Float[Tensor, "n"]) -> Float[Tensor, "n 4 h w"]:
+    """References as flat cards, seen from azimuths with these cosines: narrower from the side, mirrored from behind."""
+    warp = torch.eye(2, 3, device=latents.device).repeat(len(latents), 1, 1)
+    warp[:, 0, 0] = 1 / cosines.abs().clamp_min(NARROWEST).copysign(cosines)
+    grid = affine_grid(warp, list(latents.shape), align_corners=False)
+    # Clamped here because Apple's GPUs have no border padding.
+    edge = 1 - 1 / latents.shape[-1]
+    return grid_sample(
+        latents.float(), torch.stack([grid[..., 0].clamp(-edge, edge), grid[..., 1]], -1), align_corners=False
+    )
 
 
 def read_reference(path: Path, net: NetSettings) -> UInt8[Tensor, "3 height width"]:

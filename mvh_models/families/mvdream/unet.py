@@ -8,6 +8,7 @@ from diffusers import UNet2DConditionModel
 from diffusers.models.attention_processor import AttnProcessor2_0
 from einops import rearrange
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from mvh_models.diffusion.backbone import part_folder
 from mvh_models.diffusion.pretrained import load_frozen, loading
@@ -88,6 +89,14 @@ def _from_base(net: NetSettings) -> UNet2DConditionModel:
         nn.init.zeros_(parameter)
     unet.class_embedding.requires_grad_()
     return unet
+
+
+def widen_input(unet: UNet2DConditionModel) -> None:
+    """Four more input channels, for the reference. Their weights start at zero, so the UNet's answers stay the same."""
+    layer = unet.conv_in
+    layer.weight = nn.Parameter(pad(layer.weight.detach(), (0, 0, 0, 0, 0, layer.in_channels)))
+    layer.in_channels *= 2
+    unet.register_to_config(in_channels=layer.in_channels)
 
 
 def multi_view_unet(net: NetSettings) -> UNet2DConditionModel:
