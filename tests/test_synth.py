@@ -1,11 +1,14 @@
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from test_motion import FILES, LIBRARY, write_bvh, write_poses
+from threadpoolctl import threadpool_limits
 
 import mvh_models
 from mvh_models.io.makehuman import read_mhclo
@@ -20,7 +23,8 @@ MAKEHUMAN = Path(__file__).parents[2] / "shared/data/makehuman"
 
 
 def contents(root):
-    return {path.relative_to(root): path.read_bytes() for path in root.rglob("*.*") if path.name != ".lock"}
+    files = [path for path in root.rglob("*.*") if path.name != ".lock"]
+    return {str(path.relative_to(root)): hashlib.md5(path.read_bytes()).hexdigest() for path in files}
 
 
 def labels(root, outfit="train/100000"):
@@ -57,6 +61,17 @@ def test_people_are_the_same_after_an_interruption_and_in_worker_processes(mvh, 
     assert "made 0" in mvh(*SMALL, "out=a")
     mvh(*SMALL, "out=b", "seed=1")
     assert labels(tmp_path / "a")["caption"] != labels(tmp_path / "b")["caption"]
+
+
+def test_people_do_not_depend_on_the_number_of_threads(tmp_path):
+    settings, usual = SynthSettings(outfits=2, frames=2, size=48, rig="varied"), torch.get_num_threads()
+    for threads in (1, 5):
+        with threadpool_limits(threads):
+            torch.set_num_threads(threads)
+            dataset.make_outfits(dataset.outfit_folders(tmp_path / str(threads), settings)["train"], settings, 1)
+            assert torch.get_num_threads() == threads
+        torch.set_num_threads(usual)
+    assert contents(tmp_path / "1") == contents(tmp_path / "5")
 
 
 def test_a_folder_of_other_things_is_left_alone(mvh, tmp_path):

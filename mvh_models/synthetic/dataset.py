@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -36,10 +37,26 @@ def outfit_folders(root: Path, settings: SynthSettings) -> dict[str, list[Path]]
     }
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums split between threads round differently, so the files would depend on the number of cores."""
+    torch_threads, cv2_threads = torch.get_num_threads(), cv2.getNumThreads()
+    try:
+        with threadpool_limits(1):
+            torch.set_num_threads(1)
+            cv2.setNumThreads(1)
+            yield
+    finally:
+        torch.set_num_threads(torch_threads)
+        cv2.setNumThreads(cv2_threads)
+
+
+def _write(folder: Path, settings: SynthSettings) -> None:
+    with _one_thread():
+        write_outfit(folder, settings)
+
+
 def _start_worker() -> None:
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
@@ -60,7 +77,7 @@ def make_outfits(folders: Collection[Path], settings: SynthSettings, cores: int)
         missing = [folder for folder in folders if not folder.is_dir()]
         for tree in TREES:
             remove_partials(root / tree)
-        write = partial(write_outfit, settings=settings)
+        write = partial(_write, settings=settings)
         pixels = len(missing) * settings.frames * 16 * max(settings.size, 256) ** 2
         workers = min(cores, len(missing), 1 + pixels // FEW)
         if workers <= 1:
