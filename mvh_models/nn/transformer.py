@@ -12,14 +12,16 @@ from torch.nn.functional import scaled_dot_product_attention
 from mvh_models.geometry.precision import full_precision
 
 Tokens = Float[Tensor, "batch tokens width"]
+MOST_WEIGHTS = 2**27
+"""Of one layer's attention that may be held in memory: 256 MB."""
 
 
 @dataclass(frozen=True)
 class Rotary:
     """2D RoPE. The first half of a head turns with the token's row, and the second with its column."""
 
-    cosines: Float[Tensor, "tokens 2 1 quarter"]
-    sines: Float[Tensor, "tokens 2 2 quarter"]
+    cosines: Float[Tensor, "tokens 1 head"]
+    sines: Float[Tensor, "tokens 1 head"]
 
     @classmethod
     @full_precision
@@ -27,12 +29,12 @@ class Rotary:
         places = torch.cartesian_prod(torch.arange(rows, device=device), torch.arange(columns, device=device))
         rates = base ** -(torch.arange(head_width // 4, device=device) / (head_width // 4))
         angles = places[:, :, None, None] * rates
-        return cls(angles.cos(), torch.cat([-angles.sin(), angles.sin()], -2))
+        angles = torch.cat([-angles, angles], -2).flatten(1)[:, None]
+        return cls(angles.cos(), angles.sin())
 
     def __call__(self, x: Float[Tensor, "batch tokens heads head"]) -> Float[Tensor, "batch tokens heads head"]:
-        cosines, sines = (table[:, None].to(x.dtype) for table in (self.cosines, self.sines))
-        pairs = x.unflatten(-1, (2, 2, -1))
-        return torch.addcmul(pairs * cosines, pairs.flip(-2), sines).flatten(-3)
+        partners = x.unflatten(-1, (2, 2, -1)).flip(-2).flatten(-3)
+        return torch.addcmul(x * self.cosines.to(x.dtype), partners, self.sines.to(x.dtype))
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -45,12 +47,17 @@ def mlp(width: int, hidden: int, out: int | None = None, activation: type[nn.Mod
 
 
 def attend(
-    queries: Tokens, keys: Tokens, values: Tokens, heads: int, own: Rotary | None, other: Rotary | None
+    queries: Tokens, keys: Tokens, values: Tokens, heads: int, own: Rotary | None = None, other: Rotary | None = None
 ) -> Tokens:
     q, k, v = (x.unflatten(-1, (heads, -1)) for x in (queries, keys, values))
     if own and other:
         q, k = own(q), other(k)
-    mixed = scaled_dot_product_attention(*(x.transpose(1, 2) for x in (q, k, v)))
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    if q.is_cpu and q.dtype == torch.bfloat16 and q.shape[:3].numel() * k.shape[2] <= MOST_WEIGHTS:
+        # Two plain products use the CPU's bf16 instructions better than the fused kernel does.
+        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+    else:
+        mixed = scaled_dot_product_attention(q, k, v)
     return rearrange(mixed, "batch heads tokens head -> batch tokens (heads head)")
 
 

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from diffusers import UNet2DConditionModel
-from diffusers.models.attention_processor import AttnProcessor2_0
-from einops import rearrange
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.functional import pad
 
+from mvh_models.diffusion.attention import Attention
 from mvh_models.diffusion.backbone import part_folder
 from mvh_models.diffusion.pretrained import load_frozen, loading
 from mvh_models.diffusion.scratch import new_unet
@@ -35,20 +34,6 @@ RENAMED = {
 }
 IN_RESNETS = {"norm1": "in_layers.0", "conv1": "in_layers.2", "time_emb_proj": "emb_layers.1"}
 IN_RESNETS |= {"norm2": "out_layers.0", "conv2": "out_layers.3", "conv_shortcut": "skip_connection"}
-
-
-class AcrossViews(AttnProcessor2_0):
-    """Self-attention over the tokens of all of a person's views, which are neighbours in the batch."""
-
-    def __init__(self, views: int) -> None:
-        super().__init__()
-        self.views = views
-
-    def __call__(
-        self, attn: Any, hidden_states: Tensor, encoder_hidden_states: None = None, attention_mask: None = None
-    ) -> Tensor:
-        joined = rearrange(hidden_states, "(b views) tokens c -> b (views tokens) c", views=self.views)
-        return rearrange(super().__call__(attn, joined), "b (views tokens) c -> (b views) tokens c", views=self.views)
 
 
 def published_name(key: str, unet: UNet2DConditionModel) -> str:
@@ -101,6 +86,5 @@ def widen_input(unet: UNet2DConditionModel) -> None:
 
 def multi_view_unet(net: NetSettings) -> UNet2DConditionModel:
     unet = _from_base(net) if net.base else new_unet(net, **CAMERA_EMBEDDING)
-    across = AcrossViews(VIEWS + net.reference)
-    unet.set_attn_processor({name: across if ".attn1." in name else own for name, own in unet.attn_processors.items()})
+    unet.set_attn_processor(Attention(VIEWS + net.reference))
     return unet

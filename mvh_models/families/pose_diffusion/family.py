@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from diffusers import ConfigMixin, ControlNetModel, UNet2DConditionModel
-from diffusers.models.attention_processor import AttnProcessor
 from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
@@ -17,6 +16,7 @@ from mvh_models.config import EvalSettings
 from mvh_models.data.bodies import fitted_bodies
 from mvh_models.data.capture import Capture
 from mvh_models.data.views import held_out_views
+from mvh_models.diffusion.attention import Attention
 from mvh_models.diffusion.backbone import Backbone, Denoiser
 from mvh_models.diffusion.family import DiffusionFamily
 from mvh_models.diffusion.pretrained import load_frozen
@@ -35,8 +35,6 @@ from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.render.body_maps import BodyMaps
 
 PUBLISHED_EMBEDDING = (16, 32, 96, 256)
-FEW_TOKENS = 256
-"""Up to this many, plain matrix products are faster than fused attention."""
 
 
 def new_controlnet(unet: UNet2DConditionModel, net: NetSettings) -> ControlNetModel:
@@ -65,9 +63,8 @@ class PoseDiffusion(DiffusionFamily):
                 raise UserError(f"The ControlNet {name} was made for another Stable Diffusion than {net.base}.")
         self.controlnets = nn.ModuleList(published or [new_controlnet(self.backbone.unet, net)])
         self.backbone.unfreeze()
-        if not net.base and net.height * net.width <= FEW_TOKENS * (2 * net.stride) ** 2:
-            for network in (self.backbone.unet, *self.controlnets):
-                network.set_attn_processor(AttnProcessor())
+        for network in (self.backbone.unet, *self.controlnets):
+            network.set_attn_processor(Attention())
 
     def denoiser(self, maps: UInt8[Tensor, "n channels h w"], text: Float[Tensor, "n tokens width"]) -> Denoiser:
         guides = (maps / 255).contiguous(memory_format=torch.channels_last).chunk(len(self.controlnets), 1)
