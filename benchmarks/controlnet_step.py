@@ -7,17 +7,15 @@ with the frozen UNet in bf16, AdamW and gradient clipping. Reading files is left
 """
 
 import argparse
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from diffusers import AutoencoderKL, ControlNetModel, DDPMScheduler, UNet2DConditionModel
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import CLIPTextConfig, CLIPTextModel
 
+from benchmarks.timing import seconds_per_step
 from mvh_models.config import build
 from mvh_models.diffusion.scratch import new_tokenizer
 from mvh_models.diffusion.settings import BackboneSettings
@@ -38,20 +36,6 @@ def write_base(folder: Path) -> None:
     CLIPTextModel(text).save_pretrained(folder / "text_encoder")
     new_tokenizer(BackboneSettings()).save_pretrained(folder / "tokenizer")
     DDPMScheduler().save_pretrained(folder / "scheduler")
-
-
-def seconds_per_step(loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer, steps: int) -> float:
-    """The median after one step of warming up."""
-    times = []
-    for _ in range(steps + 1):
-        started = time.perf_counter()
-        optimizer.zero_grad()
-        loss().backward()
-        norm = nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
-        optimizer.step()
-        assert norm.isfinite()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[1:])
 
 
 def example(base: Path, batch: TrainingSample, steps: int) -> float:

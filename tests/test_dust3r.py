@@ -1,5 +1,6 @@
 import json
 from argparse import Namespace
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
@@ -16,9 +17,10 @@ import mvh_models
 from mvh_models.data.crop import crop, outline_rays
 from mvh_models.families.dust3r.alignment import align
 from mvh_models.families.dust3r.dataset import Pairs, centred_camera
-from mvh_models.families.dust3r.losses import pointmap_terms
-from mvh_models.families.dust3r.network import Pointmap
+from mvh_models.families.dust3r.heads import Pointmap
+from mvh_models.families.dust3r.losses import pointmap_terms, posed_terms
 from mvh_models.families.dust3r.photos import read_photo
+from mvh_models.families.dust3r.posed import Posed
 from mvh_models.families.dust3r.scoring import degrees_between, depth_scores
 from mvh_models.families.dust3r.settings import NetSettings
 from mvh_models.geometry.batch import stack
@@ -93,6 +95,26 @@ def test_true_points_at_any_scale_have_no_error(people):
     assert terms["error"] < 1e-5
     assert float(terms["points"]) == pytest.approx(-2 * 0.2 * np.log(2), abs=1e-4)
     assert pointmap_terms(first, first, batch)["error"] > 0.05
+
+
+@pytest.mark.parametrize("hand", [1, -1])
+def test_true_orientations_turn_one_picture_into_the_other(people, hand):
+    pair = Pairs(people.train, settings_of("dust3r").model).draw(0, np.random.default_rng(0), "")[1]
+    pair = replace(pair, hips=hand * pair.hips)  # Without fits, the model may settle on mirrored axes.
+    camera, subject = pair.camera, torch.tensor([0.1, 0.2, -1])
+    own = (camera.rays() * pair.depth[..., None]) @ camera.rotation[:, None].mT
+    middles = (camera.rotation @ subject + camera.translation)[..., None]
+
+    def posed(order):
+        votes = (camera.rotation @ pair.hips)[order, None]
+        return Posed(Pointmap(own[order], torch.zeros_like(pair.depth)), middles[order], votes, torch.ones(2, 1))
+
+    first, second, batch = posed([0, 1]), posed([1, 0]), stack([pair])
+    assert pointmap_terms(first.pointmap, second.seen_from(first), batch)["error"] < 1e-5
+    assert max(posed_terms(first, second, batch).values()) < 1e-4
+    assert min(posed_terms(second, first, batch).values()) > 0.01
+    unfitted = replace(batch, hips=0 * batch.hips)
+    assert posed_terms(second, first, unfitted)["hips"] == 0
 
 
 @pytest.mark.parametrize("count", [2, 5])
@@ -195,6 +217,7 @@ def test_bad_requests_are_explained(mvh, untrained, tmp_path):
 @pytest.mark.parametrize("head", ["linear", "dpt"])
 def test_published_files_load_strictly(mvh, head, tmp_path):
     tensors, net = published_tensors(head), {"model.net.head": head, "model.net.coordinates": "false"}
+    net["model.net.stem"] = "0"
     words = [*RUN, *map("=".join, net.items())]
     torch.save({"model": tensors, "args": Namespace(model="never evaluated")}, "naver.pth")
     save_model(tmp_path / "named", settings_of("dust3r", **net, **{"model.start": "naver.pth"}).model, {}, UNTRAINED)

@@ -11,12 +11,17 @@ import mvh_models
 from mvh_models.data.crop import locate
 from mvh_models.families.lara.baseline import visual_hull
 from mvh_models.families.lara.cells import Cells, convolve
+from mvh_models.families.lara.dataset import ViewsAround
+from mvh_models.families.lara.losses import solid_term
+from mvh_models.families.lara.pixels import hints
 from mvh_models.families.lara.samples import crop_sources
+from mvh_models.geometry.surfels import Surfels
 from mvh_models.metrics.image import ms_ssim, psnr, ssim
 from mvh_models.zoo.registry import build_family
 
 AROUND = ("cam_00", "cam_04", "cam_08", "cam_12")
 RUN = ["train", "model=lara", "preset=test", "train.steps=1", "eval.samples=1"]
+AS_PUBLISHED = [*RUN, "model.net.pixels=false"]
 
 
 def views_of(capture, names=AROUND):
@@ -103,6 +108,33 @@ def test_one_mask_of_four_does_not_cut_the_head_off(adults):
     assert heights[1] > heights[0] - 0.05
 
 
+def test_hints_do_not_depend_on_the_order_of_the_views(adults):
+    views = views_of(adults[0])
+    sources, order = crop_sources(views, locate(views), adults[0].up, 128), torch.tensor([2, 0, 3, 1])
+    parts = {name: getattr(sources, name)[order] for name in ("pictures", "coverage", "clearance", "camera")}
+    points = torch.rand(2000, 3, generator=torch.Generator().manual_seed(0)) * 0.3 - 0.15
+    found = hints(sources, points)
+    torch.testing.assert_close(hints(replace(sources, **parts), points), found, atol=1e-4, rtol=0)
+    assert (found[:, :4].diff() >= 0).all()
+    assert torch.equal(found[:, 3] < -0.5, (found[:, 3] < -0.5) & (sources.gaps(points) == 0))
+    assert (found[:, 3] < -0.5).any()
+
+
+def test_depth_maps_make_what_they_see_past_clear_and_the_inside_opaque(adults):
+    settings = settings_of("lara", "demo").model
+    sample = ViewsAround(adults, settings).draw(0, np.random.default_rng(0), "")[1]
+    camera, depth = sample.sight_camera[0], sample.sight[0]
+
+    def loss(beyond, opacity, known=sample.sight):
+        points = (camera.position + camera.rays() * (depth + beyond)[..., None])[depth.isfinite() & (depth > 0)]
+        surfels = Surfels(points, None, None, torch.full([len(points)], opacity), None, None)
+        return solid_term(surfels, known, sample.sight_camera)
+
+    assert loss(-0.03, 0.01) < 0.05 < 4 < loss(-0.03, 0.99)
+    assert loss(0.015, 0.9) < loss(0.015, 0.1)
+    assert loss(-0.03, 0.99, torch.zeros_like(sample.sight)) == 0
+
+
 def test_the_visual_hull_gives_back_a_source_view(adults):
     views = views_of(adults[0])
     picture = visual_hull(crop_sources(views, locate(views), adults[0].up, 320, 0.5), views[1].camera)
@@ -158,11 +190,11 @@ def test_inference_writes_surfels_that_render_as_the_model_does(mvh, rig, tmp_pa
 def test_a_run_starts_from_published_weights_and_then_does_without_them(mvh, tmp_path):
     tensors = published_tensors()
     torch.save({"state_dict": tensors, "hyper_parameters": np.float64(1)}, tmp_path / "lara.ckpt")
-    mvh(*RUN, "out=run", "model.start=lara.ckpt", "model.rate=1e-9")
+    mvh(*AS_PUBLISHED, "out=run", "model.start=lara.ckpt", "model.rate=1e-9")
     trained = weights("run")
     torch.testing.assert_close(trained["network.volume.table"][6], tensors["net.vol_decoder.pos_embed"][0, :, 0, 1, 2])
     torch.testing.assert_close(
-        trained["network.decoder.attention.key.weight"], tensors["net.decoder.cross_att.k_proj_weight"]
+        trained["network.fine.attention.key.weight"], tensors["net.decoder.cross_att.k_proj_weight"]
     )
     (tmp_path / "lara.ckpt").unlink()
     assert mvh_models.load("run").settings.start == "lara.ckpt"
@@ -173,5 +205,7 @@ def test_a_run_starts_from_published_weights_and_then_does_without_them(mvh, tmp
     torch.testing.assert_close(weights("dino")["network.encoder.dino.pos_embed"], dino["pos_embed"])
 
     save_file({key: value for key, value in tensors.items() if "cnn" not in key}, "short.safetensors")
-    assert "missing volume.layers.0.convolution" in mvh(*RUN, "out=short", "model.start=short.safetensors", status=2)
+    assert "missing volume.layers.0.convolution" in mvh(
+        *AS_PUBLISHED, "out=short", "model.start=short.safetensors", status=2
+    )
     assert "neither a file nor" in mvh(*RUN, "out=none", "model.start=gone.ckpt", status=2)

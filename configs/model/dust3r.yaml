@@ -11,7 +11,8 @@ test:
       decoder_width: 16
       decoder_depth: 2
       head_width: 8
-      head: dpt
+      patch: 8
+      stem: 8
       dpt_width: 16
     optimizer: adamw
     epsilon: 0.00001
@@ -22,9 +23,10 @@ test:
   eval: {samples: 2, validation_samples: 1, angle: 15, widest: 120, lpips: false}
 
 demo:
+  model: {rate: 0.002}
   data:
     people: {outfits: 400, rig: varied}
-  train: {steps: 1500, batch_size: 4, validate_every: 500, save_minutes: 2}
+  train: {steps: 3000, batch_size: 4, validate_every: 1000, save_minutes: 2}
   eval: {angle: 15, widest: 120, lpips: false}
   finetune:
     train: {steps: 300}
@@ -36,6 +38,7 @@ paper:
       height: 512
       width: 384
       patch: 16
+      stem: 0
       encoder_width: 1024
       encoder_depth: 24
       decoder_width: 768
@@ -53,3 +56,12 @@ paper:
   eval: {samples: 1000, validation_samples: 64, angle: 15, widest: 120, lpips: false}
   finetune:
     train: {steps: 5000, validate_every: 1000}
+
+bundled:
+  model: {rate: 0.002}
+  data:
+    people: {outfits: 4000, held_out: 128, rig: varied}
+  train: {steps: 14000, batch_size: 8, log_every: 50, validate_every: 2000, save_minutes: 3}
+  eval: {samples: 512, validation_samples: 64, angle: 15, widest: 120, lpips: false}
+  finetune:
+    train: {steps: 1000}

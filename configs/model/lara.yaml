@@ -27,7 +27,7 @@ test:
 demo:
   data:
     people: {outfits: 400, rig: varied}
-  train: {steps: 1200, batch_size: 2, validate_every: 400, save_minutes: 2}
+  train: {steps: 800, batch_size: 2, validate_every: 400, save_minutes: 2}
   eval: {views: 4, angle: 90}
   finetune:
     model: {regularise_from: 0}
@@ -52,7 +52,12 @@ paper:
       heads: 16
       decoder_width: 80
       largest: 0.1
+      smallest: 0
+      pixels: false
     optimizer: adamw
+    angles: [75, 105]
+    slack: 0.01
+    solid: 0
     rate: 0.0004
     targets: 8
     regularise_from: 1000
@@ -64,3 +69,14 @@ paper:
   finetune:
     model: {regularise_from: 0, fine_from: 0}
     train: {steps: 10000, validate_every: 1000}
+
+bundled:
+  model:
+    net: {size: 192, patch: 12, depth: 5}
+  data:
+    people: {outfits: 4000, held_out: 128, rig: varied}
+  train: {steps: 2000, batch_size: 2, log_every: 50, validate_every: 500, save_minutes: 3}
+  eval: {samples: 128, views: 4, angle: 90}
+  finetune:
+    model: {regularise_from: 0}
+    train: {steps: 300}

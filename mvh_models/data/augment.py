@@ -45,8 +45,14 @@ def _with_border(view: View, border: int) -> View:
     return View(view.name, framed(view.pixels), camera, torch.from_numpy(framed(view.person())), depth)
 
 
-def with_rough_mask(view: View, rng: np.random.Generator) -> View:
-    """A mask as segmenters get it wrong: a wavering edge, and sometimes a part lost or background joined on.
+def miscalibrated(view: View, rng: np.random.Generator) -> View:
+    """With a camera that misplaces the person by about a centimetre or two."""
+    camera, size = view.camera, max(cv2.boundingRect(view.person().view(np.uint8))[2:])
+    return replace(view, camera=camera.window(*rng.normal(0, 0.012 * size, 2).tolist(), camera.width, camera.height))
+
+
+def with_rough_mask(view: View, rng: np.random.Generator, blunders: float = 0.3) -> View:
+    """A mask as segmenters get it wrong: a wavering edge, and in a share of `blunders` a part lost or joined on.
 
     The result shows the person and a border, whatever the size of `view`.
     """
@@ -56,7 +62,7 @@ def with_rough_mask(view: View, rng: np.random.Generator) -> View:
     soft = cv2.GaussianBlur(true.astype(np.float32), (0, 0), size * rng.uniform(0.002, 0.007))
     waver = cv2.resize(rng.normal(0.5 + rng.normal(0, 0.1), 0.1, (16, 12)).astype(np.float32), soft.shape[::-1])
     rough = (soft > waver.clip(0.1, 0.9)).astype(np.uint8)
-    if rng.random() < 0.3:
+    if rng.random() < blunders:
         rows, columns = np.nonzero(true)
         spot = rows.argmin() if rng.random() < 0.25 else rng.integers(len(rows))  # Heads are lost most often.
         blob = np.zeros_like(rough)

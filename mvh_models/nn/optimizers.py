@@ -71,4 +71,4 @@ def transformer_optimizers(module: nn.Module, settings: PretrainedSettings) -> d
         return {"main": Muon(module.parameters(), settings.rate, settings.weight_decay, settings.epsilon)}
     matrices, others = ([p for p in module.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0}]
-    return {"main": AdamW(groups, settings.rate, (0.9, 0.95), settings.epsilon, settings.weight_decay)}
+    return {"main": AdamW(groups, settings.rate, (0.9, 0.95), settings.epsilon, settings.weight_decay, fused=True)}

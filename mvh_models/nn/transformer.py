@@ -53,8 +53,9 @@ def attend(
     if own and other:
         q, k = own(q), other(k)
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    if q.is_cpu and q.dtype == torch.bfloat16 and q.shape[:3].numel() * k.shape[2] <= MOST_WEIGHTS:
-        # Two plain products use the CPU's bf16 instructions better than the fused kernel does.
+    fits = q.shape[:3].numel() * k.shape[2] <= MOST_WEIGHTS
+    if fits and q.is_cpu and q.dtype == torch.bfloat16 and torch.is_grad_enabled():
+        # The fused kernel's backward pass is slow here. Inference keeps it, as it does not round the logits to bf16.
         mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
     else:
         mixed = scaled_dot_product_attention(q, k, v)

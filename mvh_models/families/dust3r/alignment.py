@@ -12,7 +12,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from mvh_models.families.dust3r.network import Pointmap
+from mvh_models.families.dust3r.heads import Pointmap
 from mvh_models.geometry.camera import Camera, intrinsics
 from mvh_models.geometry.precision import full_precision
 

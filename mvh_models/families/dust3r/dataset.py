@@ -1,9 +1,11 @@
 """Pairs of pictures as a hand-held camera might frame the person: centred lens, any zoom, slightly askew."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import roma
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
@@ -27,6 +29,8 @@ class Pair:
     """0 off the person and where unknown."""
     background: Bool[Tensor, "*batch 2 h w"]
     camera: Camera
+    hips: Float[Tensor, "*batch 3 3"]
+    """The body fit's rotation in the world; zeros without one."""
 
 
 def centred_camera(
@@ -78,7 +82,9 @@ class Pairs:
             gains = torch.from_numpy(np.exp(log_gains(rng))).float()[:, None, None]
             picture = crops.image if cut_out else uncut(view, crops.camera)
             parts.append(replace(crops, image=(picture * gains).clamp_max(1)))
-        both = stack(parts)
-        return f"{capture.name}/{frame}/{'+'.join(names)}", Pair(
-            both.image, both.person_depth, both.mask == 0, both.camera
-        )
+        both, hips = stack(parts), torch.zeros(3, 3, device="cpu")
+        with suppress(DataError):
+            if settings.net.head == "posed" and (fit := capture.body(frame)):
+                hips = roma.rotvec_to_rotmat(fit.global_orient[0])
+        pair = Pair(both.image, both.person_depth, both.mask == 0, both.camera, hips)
+        return f"{capture.name}/{frame}/{'+'.join(names)}", pair

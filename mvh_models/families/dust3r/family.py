@@ -19,7 +19,7 @@ from mvh_models.data.views import ViewChoice, held_out_views
 from mvh_models.errors import DivergedError
 from mvh_models.families.dust3r.alignment import Aligned, Edges, align
 from mvh_models.families.dust3r.dataset import Pair, Pairs
-from mvh_models.families.dust3r.losses import pointmap_terms
+from mvh_models.families.dust3r.losses import pointmap_terms, posed_terms
 from mvh_models.families.dust3r.network import Network
 from mvh_models.families.dust3r.photos import distinct_names, full_size, photo_files, point_cloud, read_photo
 from mvh_models.families.dust3r.published import load_published
@@ -71,10 +71,10 @@ class DUSt3R(Family):
         return [Stage("points", steps, optimizers, (Phase("points", self.loss, "main"),), warm_then_decay)]
 
     def loss(self, batch: Pair, step: int) -> Losses:
-        first, second = self.network(batch.pictures)
-        terms = pointmap_terms(first, second, batch)
-        weighted = {"points": terms["points"], "background": self.settings.doubt * terms["background"]}
-        return Losses(weighted, {"error": terms["error"]})
+        found = self.network(batch.pictures)
+        terms = pointmap_terms(found.first, found.second, batch)
+        weighted = {"points": terms["points"], "outline": self.settings.doubt * terms["outline"]}
+        return Losses(weighted | (posed_terms(*found.posed, batch) if found.posed else {}), {"error": terms["error"]})
 
     # Evaluation
 
@@ -121,8 +121,8 @@ class DUSt3R(Family):
                 )
             pairs = list(permutations(range(len(pictures)), 2))
             for i, j in progress(pairs, "pairs", leave=False, disable=len(pairs) < 3):
-                first, second = self.network.decode(grids[i], grids[j])
-                edges[i, j] = map_tensors(first, windows[i]), map_tensors(second, windows[j])
+                found = self.network.decode(grids[i], grids[j])
+                edges[i, j] = map_tensors(found.first, windows[i]), map_tensors(found.second, windows[j])
         if not all(pointmap.points.isfinite().all() for pair in edges.values() for pointmap in pair):
             raise DivergedError("The model gave points that are not finite. Use other weights.")
         return edges

@@ -1,6 +1,7 @@
 """From a branch's tokens to four numbers a pixel. The last layer keeps full precision: bf16 would terrace the depth."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from einops import rearrange
 from jaxtyping import Float
@@ -11,9 +12,26 @@ from mvh_models.families.dust3r.settings import NetSettings
 from mvh_models.geometry.precision import full_precision
 
 Grid = Float[Tensor, "batch rows columns width"]
-Raw = Float[Tensor, "batch h w 4"]
+Raw = Float[Tensor, "batch 4 h w"]
 FIRST_GUESS = (0, 0, 0.7, 0)
 """A point one unit ahead."""
+
+
+@dataclass(frozen=True)
+class Pointmap:
+    points: Float[Tensor, "*batch h w 3"]
+    """At an arbitrary scale, the same for both of a pair."""
+    log_excess: Float[Tensor, "*batch h w"]
+    """The logarithm of the confidence less 1."""
+
+    @classmethod
+    def of(cls, raw: Raw) -> "Pointmap":
+        length = raw[:, :3].square().sum(1, keepdim=True).clamp_min(1e-16).sqrt()
+        return cls((raw[:, :3] * (length.expm1() / length)).movedim(1, -1), raw[:, 3])
+
+    @property
+    def log_confidence(self) -> Float[Tensor, "*batch h w"]:
+        return nn.functional.softplus(self.log_excess)
 
 
 def _resized(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -34,7 +52,7 @@ class LinearHead(nn.Module):
 
     @full_precision
     def forward(self, taps: Sequence[Grid]) -> Raw:
-        return rearrange(self.proj(taps[-1].float()), "b h w (c y x) -> b (h y) (w x) c", c=4, y=self.patch)
+        return rearrange(self.proj(taps[-1].float()), "b h w (c y x) -> b c (h y) (w x)", c=4, y=self.patch)
 
 
 class Residual(nn.Module):
@@ -87,4 +105,4 @@ class DPTHead(nn.Module):
             tap = self.levels[str(level)](self.taps[level - 1](taps[level - 1].movedim(-1, 1)))
             x = self.fusions[str(level)](tap, x)
         x = self.detail(_resized(self.narrow(x), [self.patch * side for side in taps[0].shape[1:3]])).relu_()
-        return full_precision(self.out)(x.float()).movedim(1, -1)
+        return full_precision(self.out)(x.float()).contiguous()

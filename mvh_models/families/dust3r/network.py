@@ -6,26 +6,27 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from mvh_models.families.dust3r.heads import DPTHead, Grid, LinearHead, Raw
+from mvh_models.families.dust3r.heads import DPTHead, Grid, LinearHead, Pointmap
+from mvh_models.families.dust3r.posed import Posed, PosedHead
 from mvh_models.families.dust3r.settings import NetSettings
+from mvh_models.families.dust3r.stem import Stem
+from mvh_models.geometry.batch import map_tensors
 from mvh_models.nn.transformer import Block, PatchEmbedding, Rotary, SelfAttention, Tokens, attend, layer_norm, mlp
 
 
 @dataclass(frozen=True)
-class Pointmap:
-    points: Float[Tensor, "*batch h w 3"]
-    """At an arbitrary scale, the same for both of a pair."""
-    log_excess: Float[Tensor, "*batch h w"]
-    """The logarithm of the confidence less 1."""
+class Encoded:
+    grid: Grid
+    detail: Float[Tensor, "batch stem h w"] | None
+    """The stem's features, at a quarter of the picture's size."""
 
-    @classmethod
-    def of(cls, raw: Raw) -> "Pointmap":
-        length = raw[..., :3].square().sum(-1, keepdim=True).clamp_min(1e-16).sqrt()
-        return cls(raw[..., :3] * (length.expm1() / length), raw[..., 3])
 
-    @property
-    def log_confidence(self) -> Float[Tensor, "*batch h w"]:
-        return nn.functional.softplus(self.log_excess)
+@dataclass(frozen=True)
+class Decoded:
+    first: Pointmap
+    second: Pointmap
+    """In the first picture's frame too."""
+    posed: tuple[Posed, Posed] | None = None
 
 
 class CrossAttention(nn.Module):
@@ -55,7 +56,7 @@ class Network(nn.Module):
     def __init__(self, net: NetSettings) -> None:
         super().__init__()
         self.net, wide, narrow = net, net.encoder_width, net.decoder_width
-        self.patch_embed = PatchEmbedding(net.patch, wide)
+        self.patch_embed = Stem(net) if net.stem else PatchEmbedding(net.patch, wide)
         self.coordinates = nn.Linear(2, wide, bias=False) if net.coordinates else None
         self.enc_blocks = nn.ModuleList(Block(wide, wide // net.head_width) for _ in range(net.encoder_depth))
         self.enc_norm, self.decoder_embed, self.dec_norm = layer_norm(wide), nn.Linear(wide, narrow), layer_norm(narrow)
@@ -63,37 +64,43 @@ class Network(nn.Module):
             nn.ModuleList(DecoderBlock(narrow, narrow // net.head_width) for _ in range(net.decoder_depth))
             for _ in range(2)
         )
-        self.head1, self.head2 = ({"linear": LinearHead, "dpt": DPTHead}[net.head](net) for _ in range(2))
+        if net.head == "posed":
+            self.head = PosedHead(net)
+        else:
+            self.head1, self.head2 = ({"linear": LinearHead, "dpt": DPTHead}[net.head](net) for _ in range(2))
 
     def _rotary(self, rows: int, columns: int) -> Rotary:
         return Rotary.of_grid(rows, columns, self.net.head_width, self.enc_norm.weight.device)
 
-    def encode(self, pictures: Float[Tensor, "batch 3 h w"]) -> Grid:
+    def encode(self, pictures: Float[Tensor, "batch 3 h w"]) -> Encoded:
         """Pictures are in [0, 1], and their sides multiples of the patch."""
         grid = [side // self.net.patch for side in pictures.shape[2:]]
-        x, rotary = self.patch_embed(2 * pictures - 1).float(), self._rotary(*grid)
+        embedded = self.patch_embed(2 * pictures - 1)
+        x, detail = embedded if self.net.stem else (embedded, None)
+        x, rotary = x.float(), self._rotary(*grid)
         if self.coordinates is not None:
             axes = [(2 * torch.arange(side, device=x.device) + 1 - side) / max(grid) for side in grid]
             x = x + self.coordinates(torch.cartesian_prod(*axes))
         for block in self.enc_blocks:
             x = block(x, rotary)
-        return self.enc_norm(x).unflatten(1, grid)
+        return Encoded(self.enc_norm(x).unflatten(1, grid), detail)
 
-    def decode(self, first: Grid, second: Grid) -> tuple[Pointmap, Pointmap]:
-        own, other = (self._rotary(*grid.shape[1:3]) for grid in (first, second))
-        x, y = (self.decoder_embed(grid.flatten(1, 2)).float() for grid in (first, second))
+    def decode(self, first: Encoded, second: Encoded) -> Decoded:
+        grids = first.grid, second.grid
+        own, other = (self._rotary(*grid.shape[1:3]) for grid in grids)
+        x, y = (self.decoder_embed(grid.flatten(1, 2)).float() for grid in grids)
         depth, tapped = self.net.decoder_depth, []
         for number, (one, two) in enumerate(zip(self.dec_blocks, self.dec_blocks2, strict=True), 1):
             x, y = one(x, y, own, other), two(y, x, other, own)
             tapped += [(x, y)] * [depth // 2, depth * 3 // 4].count(number)
         tapped.append((self.dec_norm(x), self.dec_norm(y)))
+        taps = [[grid, *(pair[i].unflatten(1, grid.shape[1:3]) for pair in tapped)] for i, grid in enumerate(grids)]
+        if self.net.head != "posed":
+            return Decoded(Pointmap.of(self.head1(taps[0])), Pointmap.of(self.head2(taps[1])))
+        a, b = self.head(taps[0][-1], first.detail), self.head(taps[1][-1], second.detail)
+        return Decoded(a.pointmap, b.seen_from(a), (a, b))
 
-        def points(head: nn.Module, grid: Grid, branch: int) -> Pointmap:
-            return Pointmap.of(head([grid, *(pair[branch].unflatten(1, grid.shape[1:3]) for pair in tapped)]))
-
-        return points(self.head1, first, 0), points(self.head2, second, 1)
-
-    def forward(self, pairs: Float[Tensor, "batch 2 3 h w"]) -> tuple[Pointmap, Pointmap]:
+    def forward(self, pairs: Float[Tensor, "batch 2 3 h w"]) -> Decoded:
         """Both orders, from one encoding: each picture's points in its own frame, and its partner's in that frame."""
-        grids = self.encode(pairs.flatten(0, 1))
-        return self.decode(grids, grids.unflatten(0, (-1, 2)).flip(1).flatten(0, 1))
+        encoded = self.encode(pairs.flatten(0, 1))
+        return self.decode(encoded, map_tensors(encoded, lambda x: x.unflatten(0, (-1, 2)).flip(1).flatten(0, 1)))

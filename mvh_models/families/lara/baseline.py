@@ -5,7 +5,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from mvh_models.families.lara.network import HALF_DIAGONAL, sample_maps
+from mvh_models.families.lara.network import HALF_DIAGONAL
+from mvh_models.families.lara.pixels import sample_maps
 from mvh_models.families.lara.samples import Sources
 from mvh_models.geometry.camera import Camera
 
@@ -25,5 +26,5 @@ def visual_hull(sources: Sources, camera: Camera) -> Float[Tensor, "3 h w"]:
     view = (sources.camera.forward @ normalize(-origin, dim=0)).argmax()[None]
     coverage = sources.coverage[view, None]
     maps = torch.cat([sources.pictures[view] - (1 - coverage), coverage], 1)  # Without the white ground.
-    found = sample_maps(maps, sources.camera[view], origin + rays * lengths[:, None])[0]
+    found = sample_maps(maps, sources.camera[view], origin + rays * lengths[:, None])[0].T
     return (found[:, :3] / found[:, 3:].clamp_min(1e-3) * hit[:, None]).T.view(3, camera.height, camera.width)

@@ -17,7 +17,7 @@ from mvh_models.data.views import ViewChoice, held_out_views
 from mvh_models.errors import UserError
 from mvh_models.families.lara.baseline import visual_hull
 from mvh_models.families.lara.dataset import ViewsAround
-from mvh_models.families.lara.losses import picture_terms
+from mvh_models.families.lara.losses import picture_terms, solid_term
 from mvh_models.families.lara.meshing import fused_mesh
 from mvh_models.families.lara.network import Network
 from mvh_models.families.lara.published import load_published
@@ -74,9 +74,10 @@ class LaRa(Family):
         for index in range(len(batch.backgrounds)):
             sample = map_tensors(batch, itemgetter(index))
             coarse, fine = self.network(sample.sources, settings.slack)
-            rows.append(picture_terms(coarse, fine, sample.targets, sample.backgrounds))
+            solid = settings.solid * solid_term(coarse, sample.sight, sample.sight_camera)
+            rows.append(picture_terms(coarse, fine, sample.targets, sample.backgrounds) | {"solid": solid})
         means = {name: torch.stack([row[name] for row in rows]).mean() for name in rows[0]}
-        starts = {"coarse": 0, "fine": settings.fine_from} | dict.fromkeys(
+        starts = {"coarse": 0, "solid": 0, "fine": settings.fine_from} | dict.fromkeys(
             ("distortion", "normals"), settings.regularise_from
         )
         return Losses({name: means[name] * (step >= start) for name, start in starts.items()}, {"psnr": means["psnr"]})

@@ -1,12 +1,14 @@
-"""The published losses, on the views of one person."""
+"""The published losses on the views of one person, and one on their depth maps."""
 
 from dataclasses import replace
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy
 
 from mvh_models.data.crop import Crops
+from mvh_models.geometry.camera import Camera, values_at
 from mvh_models.geometry.precision import full_precision
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.metrics.image import ms_ssim, psnr
@@ -15,6 +17,18 @@ from mvh_models.render.surfels import normals_of_depth, render_surfels
 DISTORTION = 1000 * (0.2 / 1.7**2) ** 2
 """The published weight is on 0.2 / z, with cameras about 1.7 cubes away. This is the same on z itself."""
 NORMALS = 0.2
+SKIN = 0.003
+"""The share of the cube over which a surfel should go from clear to opaque, just under the true surface."""
+
+
+@full_precision
+def solid_term(surfels: Surfels, depth: Float[Tensor, "views h w"], camera: Camera) -> Tensor:
+    """A surfel that some view sees past should be clear, and any other opaque. Zero where no depth is known."""
+    pixels, z = camera.project(surfels.means.detach().nan_to_num())
+    ahead = (torch.stack([values_at(*pair) for pair in zip(depth, pixels, strict=True)]) - z).amax(0)
+    return (
+        binary_cross_entropy(surfels.opacities.nan_to_num(), (-ahead / SKIN).sigmoid()) * depth.flatten(1).any(1).all()
+    )
 
 
 @full_precision

@@ -3,16 +3,14 @@
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample
 
 from mvh_models.families.lara.cells import Cells
-from mvh_models.families.lara.decoder import Decoder
+from mvh_models.families.lara.decoder import Corrector, Decoder
 from mvh_models.families.lara.encoder import Encoder
+from mvh_models.families.lara.pixels import HINTS, Blender, hints, sample_maps
 from mvh_models.families.lara.samples import Sources
 from mvh_models.families.lara.settings import MOST_VIEWS, NetSettings
 from mvh_models.families.lara.volume import VolumeTransformer
-from mvh_models.geometry.camera import Camera
-from mvh_models.geometry.precision import full_precision
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.render.surfels import render_surfels
 
@@ -20,25 +18,23 @@ FAINTEST = 0.005
 HALF_DIAGONAL = 3**0.5 / 2
 
 
-@full_precision
-def sample_maps(maps: Float[Tensor, "views c h w"], camera: Camera, points: Tensor) -> Float[Tensor, "views n c"]:
-    pixels, _ = camera.project(points)
-    grid = 2 * pixels / pixels.new_tensor([camera.width, camera.height]) - 1
-    return grid_sample(maps.float(), grid[:, None], align_corners=False)[:, :, 0].mT
-
-
 class Network(nn.Module):
     def __init__(self, net: NetSettings) -> None:
         super().__init__()
         self.net = net
         self.encoder, self.volume, self.decoder = Encoder(net), VolumeTransformer(net), Decoder(net)
+        self.fine = (Blender if net.pixels else Corrector)(net.decoder_width)
+        widths = (net.width, net.decoder_width) if net.pixels else ()
+        self.hints = nn.ModuleList(nn.Linear(HINTS, width) for width in widths)
 
     def forward(self, sources: Sources, slack: float) -> tuple[Surfels, Surfels]:
         """One person's surfels that are not too faint to show, with their coarse and with their fine colours."""
         coarse, features = self.coarse(sources, slack)
         kept = _or_first(coarse.opacities > FAINTEST)
         coarse, features = coarse[kept], features.index_select(0, kept // self.net.surfels)
-        return coarse, self.decoder.recoloured(coarse, features, self.evidence(coarse, sources))
+        with torch.no_grad():
+            drawn = render_surfels(coarse, sources.camera)
+        return coarse, self.fine(coarse, features, sources, drawn)
 
     def coarse(self, sources: Sources, slack: float) -> tuple[Surfels, Float[Tensor, "cells width"]]:
         """Of the fine cells that come within `slack` metres of the masks. Of four masks, any one may be wrong."""
@@ -53,19 +49,11 @@ class Network(nn.Module):
         cells = groups.split(net.volume // net.groups)
         fine = cells.split(2)
         wanted = near(fine, 0.5)
-        seen = sample_maps(self.encoder(sources.pictures, sources.camera), sources.camera, groups.centres)
-        features = self.volume(seen, cells, wanted)
+        seen = sample_maps(self.encoder(sources.pictures, sources.camera), sources.camera, groups.centres).mT
+        places = cells.centres, fine[wanted].centres
+        added = [layer(hints(sources, points)) for layer, points in zip(self.hints, places, strict=False)] or [0, 0]
+        features = self.volume(seen, cells, wanted, added[0]) + added[1]
         return self.decoder.surfels(features, fine[wanted]), features
-
-    @torch.no_grad()
-    def evidence(self, surfels: Surfels, sources: Sources) -> Float[Tensor, "views n 8"]:
-        """What each source shows at each surfel, beside what the coarse surfels show there."""
-        drawn = render_surfels(surfels, sources.camera)
-        alpha = drawn.alpha[:, None]
-        maps = torch.cat([sources.pictures, (drawn.image + 1 - alpha).clamp(0, 1), alpha, drawn.depth[:, None]], 1)
-        found = sample_maps(maps, sources.camera, surfels.means)
-        found[..., -1] = (found[..., -1] - sources.camera.project(surfels.means)[1]).abs()
-        return found
 
 
 def _or_first(chosen: Tensor) -> Tensor:

@@ -23,8 +23,9 @@ RULES = {
     r"v_proj_": "value.",
     r"out_proj": "out",
     r"mlp_coarse": "coarse",
-    r"mlp_fine\.0": "fine.fc1",
-    r"mlp_fine\.2": "fine.fc2",
+    r"^decoder\.(norm|attention)": r"fine.\1",
+    r"^decoder\.mlp_fine\.0": "fine.mlp.fc1",
+    r"^decoder\.mlp_fine\.2": "fine.mlp.fc2",
     r"mlp\.0": "mlp.fc1",
     r"mlp\.3": "mlp.fc2",
 }

@@ -43,7 +43,7 @@ class Sources:
     """On white."""
     coverage: Float[Tensor, "*batch views h w"]
     clearance: Float[Tensor, "*batch views h w"]
-    """Pixels from the person, or from what the picture does not show."""
+    """Pixels from the person, or from what the picture does not show; negative inside."""
     camera: Camera
     """In the cube's frame."""
     cube: Cube
@@ -63,6 +63,9 @@ class TrainingSample:
     targets: Crops
     """With cameras in the cube's frame."""
     backgrounds: Float[Tensor, "*batch targets"]
+    sight: Float[Tensor, "*batch all h w"]
+    """The true depth of the targets and the sources, in cubes: infinite off the person, and 0 where unknown."""
+    sight_camera: Camera
 
 
 @dataclass(frozen=True)
@@ -83,11 +86,12 @@ def _clearance(view: View, crops: Crops, least: float) -> Tensor:
         pixels, _ = view.camera.project(crops.camera.position + crops.camera.rays().flatten(0, 1))
         shown = ((pixels > 0) & (pixels < torch.tensor(mask.shape[::-1]))).all(-1)
         empty &= shown.view(empty.shape).numpy()
-    return torch.from_numpy(cv2.distanceTransform(empty.view(np.uint8), cv2.DIST_L2, 5)).clamp_max(len(empty))
+    outside, inside = (cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5) for side in (empty, ~empty))
+    return torch.from_numpy(outside - (inside - 1).clip(0)).clamp(-len(empty), len(empty))
 
 
 def square_crop(view: View, sphere: Sphere, size: int) -> Crops:
-    return crop(replace(view, depth=None), sphere.camera(view.camera.position, size, size))
+    return crop(view, sphere.camera(view.camera.position, size, size))
 
 
 def as_sources(views: Sequence[View], crops: Sequence[Crops], sphere: Sphere, least: float = TRACE) -> Sources:

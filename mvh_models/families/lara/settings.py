@@ -44,8 +44,12 @@ class NetSettings(Settings):
     """Width of the fine cells and of the surfel decoders."""
     surfels: Annotated[int, Field(ge=1, le=8)] = 2
     """Surfels in a fine cell."""
-    largest: Annotated[float, Field(gt=0, le=1)] = 0.012
-    """The greatest scale of a surfel, as a share of the cube. A short run would otherwise settle for a blur."""
+    largest: Annotated[float, Field(gt=0, le=1)] = 0.006
+    """The greatest scale predicted, as a share of the cube. A short run would otherwise settle for a blur."""
+    smallest: Share = 0.004
+    """Added to every scale. Thinner surfels look whole in training, and leave gaps in larger pictures."""
+    pixels: bool = True
+    """Show each cell the sources' outlines and colours, and blend fine colours from them. Not as published."""
     sparse: bool = True
     """Skip the cells that the masks rule out in the transformer, and not only in the decoders."""
 
@@ -64,14 +68,16 @@ class LaRaSettings(PretrainedSettings):
     net: NetSettings = NetSettings()
     views: Annotated[int, Field(ge=2, le=MOST_VIEWS)] = 4
     """Source views in training."""
-    angles: tuple[Angle, Angle] = (75, 105)
+    angles: tuple[Angle, Angle] = (50, 110)
     """Least and most degrees between neighbouring sources in training, or the nearest the rig has."""
     targets: Count = 2
     """Views that each training sample is rendered to, drawn from all cameras."""
-    slack: NonNegative = 0.01
+    slack: NonNegative = 0.02
     """Metres by which a cell may miss a mask and still count, for imperfect masks and calibration."""
-    faults: Share = 0.3
-    """Share of training samples whose sources get unequal colour balance and rough masks."""
+    faults: Share = 0.4
+    """Share of training samples whose sources get unequal colour balance, rough masks and shifted cameras."""
+    solid: NonNegative = 0.3
+    """Weight of a loss that makes surfels opaque inside the depth maps and clear outside, where the data has them."""
     regularise_from: Natural = 200
     """The step from which distortion and normal consistency count."""
     fine_from: Natural = 0
@@ -83,7 +89,7 @@ class LaRaSettings(PretrainedSettings):
 
     def inherited(self) -> tuple[Flat, Flat]:
         fixed, free = super().inherited()
-        return fixed, free | {"net.sparse": fixed.pop("net.sparse"), "slack": self.slack}
+        return fixed, free | {"net.sparse": fixed.pop("net.sparse"), "slack": self.slack, "solid": self.solid}
 
 
 class LaRaRequest(TurntableRequest):

@@ -51,13 +51,17 @@ class VolumeTransformer(nn.Module):
         self.table_side = net.table
 
     def forward(
-        self, features: Float[Tensor, "views groups width"], cells: Cells, wanted: Int[Tensor, "n"]
+        self,
+        features: Float[Tensor, "views groups width"],
+        cells: Cells,
+        wanted: Int[Tensor, "n"],
+        hints: Tensor | float,
     ) -> Float[Tensor, "n decoder_width"]:
         """`cells` lie group by group, and `wanted` are rows of `cells.split(2)`."""
         views, groups = features.shape[:2]
         seen = torch.cat([features, self.views[:views, None].expand(-1, groups, -1).to(features.dtype)], -1)
         entries = Cells(cells.places * self.table_side // cells.side, self.table_side).numbers()
-        x, neighbours = self.table.index_select(0, entries).unflatten(0, (groups, -1)), cells.neighbours()
+        x, neighbours = (self.table.index_select(0, entries) + hints).unflatten(0, (groups, -1)), cells.neighbours()
         for layer in self.layers:
             x = layer(x, seen, neighbours)
         weight = rearrange(self.upsample.weight, "c out x y z -> (x y z out) c")
