@@ -73,7 +73,7 @@ def their_step(clone: Path, bf16: bool, steps: int) -> float:
     parts = {name: SimpleNamespace(**yaml.safe_load(config)[name]) for name in ("model", "train")}
     network = Network(SimpleNamespace(n_views=4, **parts)).train()
     far = map_tensors(sample.sources, lambda x: x[0]).gaps(network.group_centers[0]) > 1 / 128
-    network.opacity_shift -= 20 * far[:, None].float()
+    network.opacity_shift -= 20 * far.view(64, 64, 64, 1, 1).float()
 
     def loss() -> Tensor:
         with torch.autocast("cpu", torch.bfloat16, bf16):

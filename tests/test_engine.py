@@ -56,9 +56,10 @@ def test_kills_and_signals_leave_the_weights_of_an_unbroken_run(mvh, tmp_path):
     stops = [(3, os.killpg, signal.SIGKILL), (12, os.kill, signal.SIGKILL), (24, os.killpg, signal.SIGINT)]
     for step, send, number in [*stops, (36, os.killpg, signal.SIGTERM), (60, os.killpg, signal.SIGKILL)]:
         hard = (send, number) == (os.killpg, signal.SIGKILL)
+        unseen = log_of(out)[-1]["step"] + 1 if number != signal.SIGKILL else 0  # An orphan may have run on.
         process = launch("train.py", *LONGER, f"out={out}", *["train.save_every=1"] * hard, start_new_session=True)
         try:
-            wait_for_step(process, out, step)
+            wait_for_step(process, out, max(step, unseen))
             send(process.pid, number)
             printed, _ = process.communicate(timeout=120)
         finally:
