@@ -91,6 +91,13 @@ class Request(Settings):
     def earlier_results(self, folder: Path) -> list[str]:
         return sorted(path.name for path in folder.glob("*") if self.is_result(path.name))
 
+    def lacks_input(self) -> bool:
+        return False
+
+    def about(self, capture: Path, front_pictures: dict[str, Path]) -> Self:
+        """With an example as its input: a capture, and the files of two cameras in front of the person."""
+        return self
+
 
 class CaptureRequest(Request):
     usual_views: ClassVar[tuple[int, float]] = (2, 45)
@@ -108,6 +115,13 @@ class CaptureRequest(Request):
         parts = [Path(self.input or "procedural").name, self.frame or "", *self.views]
         return re.sub(r"[^\w.-]", "_", "-".join(filter(None, parts)))
 
+    def lacks_input(self) -> bool:
+        return not self.input
+
+    def about(self, capture: Path, front_pictures: dict[str, Path]) -> Self:
+        views = self.views or (tuple(front_pictures) if self.usual_views[0] == len(front_pictures) else ())
+        return self.model_copy(update={"input": str(capture), "views": views})
+
 
 class TurntableRequest(CaptureRequest):
     size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
@@ -122,6 +136,12 @@ class PhotoRequest(Request):
 
     def label(self) -> str:
         return re.sub(r"[^\w.-]", "_", "-".join(Path(name).stem for name in self.input[:4]))[:80] or "procedural"
+
+    def lacks_input(self) -> bool:
+        return not self.input
+
+    def about(self, capture: Path, front_pictures: dict[str, Path]) -> Self:
+        return self.model_copy(update={"input": tuple(map(str, front_pictures.values()))})
 
 
 class PeopleSettings(Settings):

@@ -233,6 +233,18 @@ def test_published_files_load_strictly(mvh, head, tmp_path):
     assert "left over stray" in mvh(*words, "model.start=more.safetensors", "out=more", status=2)
 
 
+@pytest.mark.parametrize("head", ["linear", "dpt"])
+def test_the_published_heads_train_in_bf16_and_keep_to_their_device(people, head):
+    family = build_family(settings_of("dust3r", **{"model.net.head": head, "model.net.stem": 0}).model)
+    batch = stack([family.training_set(people.train).draw(0, np.random.default_rng(0), "")[1]])
+    expected = family.loss(batch, 0).terms
+    with torch.autocast("cpu", torch.bfloat16), torch.device("meta"):
+        terms = family.loss(batch, 0).terms
+    sum(terms.values()).backward()
+    torch.testing.assert_close(terms, expected, rtol=0.03, atol=1e-3)
+    assert all(parameter.grad.isfinite().all() for parameter in family.parameters())
+
+
 def test_a_folder_without_weights_is_refused_unless_it_names_published_ones(mvh, tmp_path):
     save_model(tmp_path / "hollow", settings_of("dust3r").model, {}, UNTRAINED)
     assert "missing" in mvh("infer", "checkpoint=hollow", status=2)

@@ -12,9 +12,9 @@ from test_pose_diffusion import NO_TRAINING, pixels
 
 import mvh_models
 from mvh_models.config import dump
-from mvh_models.families.mvdream.cameras import camera_labels
+from mvh_models.families.mvdream.cameras import azimuth_cosines, camera_labels
 from mvh_models.families.mvdream.dataset import Orbit, facing
-from mvh_models.families.mvdream.reference import read_reference
+from mvh_models.families.mvdream.reference import as_card, read_reference
 from mvh_models.families.mvdream.unet import CAMERA_EMBEDDING, PREFIX, published_name
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.zoo.checkpoint import find_checkpoint
@@ -85,6 +85,15 @@ def test_views_see_each_other_and_the_reference_but_not_other_people():
 
     for change in ({"latents": nudged(latents)}, {"references": nudged(references)}, {"cameras": nudged(cameras)}):
         assert ((changed(**change) - changed()).abs().amax(1) > 1e-6).tolist() == [True] * 4 + [False] * 4
+
+
+def test_the_card_is_narrower_from_the_side_and_mirrored_from_behind():
+    latent = torch.zeros(1, 4, 16, 16)
+    latent[..., 4:9, 8:14] = 1
+    cosines = azimuth_cosines(camera_labels(np.array([0, 80, 180]), np.array(20)))
+    front, side, back = as_card(latent.expand(3, -1, -1, -1), cosines)
+    torch.testing.assert_close((front, back), (latent[0], latent[0].flip(-1)))
+    assert float(side[..., 8:].sum() / front.sum()) == pytest.approx(0.7, abs=0.03)
 
 
 def published_checkpoint(folder, base, tensors):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import create_model
 
 from mvh_models.cli.usage import CHOOSE_A_MODEL, list_settings
-from mvh_models.config import BodySettings, CaptureRequest, Folder, PhotoRequest, Settings, build
+from mvh_models.config import BodySettings, Folder, Settings, build
 from mvh_models.errors import UserError
 from mvh_models.io.index import read_index
 from mvh_models.zoo.checkpoint import find_checkpoint
@@ -65,19 +65,18 @@ def run(typed: dict[str, str]) -> int:
     model = model.placed(device)
     model.body = request.body
     if (listing := read_index().get(request.checkpoint or checkpoint.settings.name)) and listing.alternative:
-        print(f"Trained on: {listing.training_data}. For photographic results, use checkpoint={listing.alternative}.")
+        print(
+            f"Trained on: {listing.training_data}. For a model that knows photographs, use checkpoint={listing.alternative}."
+        )
     model.prepare()
-    if isinstance(request, CaptureRequest | PhotoRequest) and not request.input:
+    if request.lacks_input():
         from mvh_models.engine.people import example_person
 
         person, front_views = example_person()
         print("No input= was given, so this is a procedural person.")
-        if isinstance(request, PhotoRequest):
-            changes = {"input": tuple(str(person.image_file(person.frames[0], name)) for name in front_views)}
-        else:
-            views = request.views or (front_views if request.usual_views[0] == len(front_views) else ())
-            changes = {"input": str(person.folder), "views": views}  # type: ignore[dict-item]
-        request = request.model_copy(update=changes)
+        request = request.about(
+            person.folder, {name: person.image_file(person.frames[0], name) for name in front_views}
+        )
     for path in write_outputs(out, model.predict(request), request.earlier_results(out)):
         print(path)
     return 0

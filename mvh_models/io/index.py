@@ -53,7 +53,7 @@ class Listing(Settings):
     opened: bool
     """Whether the real files have been loaded by this code."""
     alternative: str | None = None
-    """For a small bundled generator, the name of published weights that inference points to."""
+    """For a small bundled model, the name of published weights that inference points to."""
     sources: dict[str, Source] = Field(default_factory=dict)
     """By part. A bundled checkpoint has none, and a part named `model` is a model folder."""
     size: Count | None = None
