@@ -111,10 +111,10 @@ def test_true_orientations_turn_one_picture_into_the_other(people, hand):
 
     first, second, batch = posed([0, 1]), posed([1, 0]), stack([pair])
     assert pointmap_terms(first.pointmap, second.seen_from(first), batch)["error"] < 1e-5
-    assert max(posed_terms(first, second, batch).values()) < 1e-4
-    assert min(posed_terms(second, first, batch).values()) > 0.01
+    assert max(posed_terms((first, second), batch).values()) < 1e-4
+    assert min(posed_terms((second, first), batch).values()) > 0.01
     unfitted = replace(batch, hips=0 * batch.hips)
-    assert posed_terms(second, first, unfitted)["hips"] == 0
+    assert posed_terms((second, first), unfitted)["hips"] == 0
 
 
 @pytest.mark.parametrize("count", [2, 5])

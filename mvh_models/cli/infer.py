@@ -65,9 +65,7 @@ def run(typed: dict[str, str]) -> int:
     model = model.placed(device)
     model.body = request.body
     if (listing := read_index().get(request.checkpoint or checkpoint.settings.name)) and listing.alternative:
-        print(
-            f"Trained on: {listing.training_data}. For a model that knows photographs, use checkpoint={listing.alternative}."
-        )
+        print(f"Trained on: {listing.training_data}. For real people, use checkpoint={listing.alternative}.")
     model.prepare()
     if request.lacks_input():
         from mvh_models.engine.people import example_person

@@ -48,7 +48,8 @@ def _with_border(view: View, border: int) -> View:
 def miscalibrated(view: View, rng: np.random.Generator) -> View:
     """With a camera that misplaces the person by about a centimetre or two."""
     camera, size = view.camera, max(cv2.boundingRect(view.person().view(np.uint8))[2:])
-    return replace(view, camera=camera.window(*rng.normal(0, 0.012 * size, 2).tolist(), camera.width, camera.height))
+    across, down = rng.normal(0, 0.012 * size, 2).tolist()
+    return replace(view, camera=camera.window(across, down, camera.width, camera.height))
 
 
 def with_rough_mask(view: View, rng: np.random.Generator, blunders: float = 0.3) -> View:

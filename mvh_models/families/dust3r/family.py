@@ -74,7 +74,7 @@ class DUSt3R(Family):
         found = self.network(batch.pictures)
         terms = pointmap_terms(found.first, found.second, batch)
         weighted = {"points": terms["points"], "outline": self.settings.doubt * terms["outline"]}
-        return Losses(weighted | (posed_terms(*found.posed, batch) if found.posed else {}), {"error": terms["error"]})
+        return Losses(weighted | (posed_terms(found.posed, batch) if found.posed else {}), {"error": terms["error"]})
 
     # Evaluation
 

@@ -55,10 +55,11 @@ def pointmap_terms(first: Pointmap, second: Pointmap, batch: Pair) -> dict[str, 
 
 
 @full_precision
-def posed_terms(first: Posed, second: Posed, batch: Pair) -> dict[str, Tensor]:
+def posed_terms(posed: tuple[Posed, Posed], batch: Pair) -> dict[str, Tensor]:
     """Each picture's distance and the depth about it, the turn between the cameras, and how fitted hips lie in each."""
+    first, second = posed
     depth, rotations = _by_order(batch.depth).flatten(2), _by_order(batch.camera.rotation)
-    found, valid = torch.stack([p.pointmap.points[..., 2] for p in (first, second)], 1).flatten(2), (depth > 0).float()
+    found, valid = torch.stack([p.pointmap.points[..., 2] for p in posed], 1).flatten(2), (depth > 0).float()
     distance, true_distance = (_mean(z, valid) for z in (found, depth))
     hips = _by_order(batch.camera.rotation @ batch.hips[:, None])
     votes, weights = (torch.stack(pair, 1) for pair in ((first.votes, second.votes), (first.weights, second.weights)))
