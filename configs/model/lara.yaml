@@ -75,7 +75,7 @@ bundled:
     net: {size: 192, patch: 12, depth: 5}
   data:
     people: {outfits: 4000, held_out: 128, rig: varied}
-  train: {steps: 2000, batch_size: 2, log_every: 50, validate_every: 500, save_minutes: 3}
+  train: {steps: 1600, batch_size: 2, log_every: 50, validate_every: 500, save_minutes: 3}
   eval: {samples: 128, views: 4, angle: 90}
   finetune:
     model: {regularise_from: 0}
