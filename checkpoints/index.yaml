@@ -14,6 +14,19 @@ pose_diffusion:
   opened: true
   alternative: sd15_controlnet
 
+lara:
+  summary: A small LaRa, for surfels and a mesh of a person from four views all round.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
+dust3r:
+  summary: A small DUSt3R, for depth and cameras from photos of one person, at 112 px.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+  alternative: dust3r_512_dpt
+
 sd15_controlnet:
   summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
   licence: CreativeML OpenRAIL-M; see the three model cards

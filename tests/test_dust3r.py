@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 from safetensors.torch import save_file
 
 import mvh_models
+from mvh_models.config import EvalSettings
 from mvh_models.data.crop import crop, outline_rays
 from mvh_models.families.dust3r.alignment import align
 from mvh_models.families.dust3r.dataset import Pairs, centred_camera
@@ -243,6 +244,13 @@ def test_the_published_heads_train_in_bf16_and_keep_to_their_device(people, head
     sum(terms.values()).backward()
     torch.testing.assert_close(terms, expected, rtol=0.03, atol=1e-3)
     assert all(parameter.grad.isfinite().all() for parameter in family.parameters())
+
+
+def test_the_bundled_checkpoint_places_unseen_people_and_cameras(adults):
+    model, protocol = mvh_models.load("dust3r"), EvalSettings(angle=15, widest=120)
+    rows = [model.evaluate(case.load(), None).scores for case in model.cases(adults, protocol, 12)]
+    assert np.mean([row["rel"] for row in rows]) < 0.5 * np.mean([row["constant/rel"] for row in rows])
+    assert np.median([row["median_rotation"] for row in rows]) < 15
 
 
 def test_a_folder_without_weights_is_refused_unless_it_names_published_ones(mvh, tmp_path):

@@ -8,6 +8,7 @@ from helpers import settings_of, surface_points, weights
 from safetensors.torch import save_file
 
 import mvh_models
+from mvh_models.config import EvalSettings
 from mvh_models.data.crop import locate
 from mvh_models.families.lara.baseline import visual_hull
 from mvh_models.families.lara.cells import Cells, convolve
@@ -17,6 +18,7 @@ from mvh_models.families.lara.pixels import hints
 from mvh_models.families.lara.samples import crop_sources
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.metrics.image import ms_ssim, psnr, ssim
+from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.zoo.registry import build_family
 
 AROUND = ("cam_00", "cam_04", "cam_08", "cam_12")
@@ -185,6 +187,14 @@ def test_inference_writes_surfels_that_render_as_the_model_does(mvh, rig, tmp_pa
         "eval.lpips=false",
     )
     assert json.loads((tmp_path / "scores/metrics.json").read_text())["protocol"]["views"] == 4
+
+
+def test_the_bundled_checkpoint_beats_the_visual_hull(adults):
+    model, scorer = mvh_models.load("lara"), ImageScorer(lpips=False)
+    rows = [
+        model.evaluate(case.load(), scorer).scores for case in model.cases(adults, EvalSettings(views=4, angle=90), 4)
+    ]
+    assert np.mean([row["psnr_box"] - row["visual_hull/psnr_box"] for row in rows]) > 3
 
 
 def test_a_run_starts_from_published_weights_and_then_does_without_them(mvh, tmp_path):

@@ -27,9 +27,10 @@ def score_table(scores: dict[str, float | None]) -> str:
     def text(value: float | None) -> str:
         return "missing" if value is None else f"{value:.4f}" if abs(value) < 2 else f"{value:.2f}"
 
-    rows = [["score", *(column or "model" for column in columns)], ["-" * 13] * (len(columns) + 1)]
+    width = max(13, *map(len, metrics))
+    rows = [["score", *(column or "model" for column in columns)], ["-" * width] * (len(columns) + 1)]
     rows += [[metric, *(text(cells.get((column, metric))) for column in columns)] for metric in metrics]
-    return "\n".join("| " + " | ".join(cell.ljust(13) for cell in row) + " |" for row in rows)
+    return "\n".join("| " + " | ".join(cell.ljust(width) for cell in row) + " |" for row in rows)
 
 
 def _front_matter(name: str, procedural_only: bool) -> str:
