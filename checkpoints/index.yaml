@@ -14,6 +14,13 @@ pose_diffusion:
   opened: true
   alternative: sd15_controlnet
 
+mvdream:
+  summary: A small MVDream, for four 64x64 views of a person from a sentence, a picture or both.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+  alternative: mvdream_sd21
+
 lara:
   summary: A small LaRa, for surfels and a mesh of a person from four views all round.
   licence: Apache-2.0

@@ -155,6 +155,17 @@ def test_a_reference_is_framed_alike_however_it_was_saved(mvh, tmp_path):
         read_reference(Path("field.png"), net)
 
 
+def test_the_bundled_model_keeps_the_references_colours_all_round(mvh):
+    person = np.full((200, 120, 3), 255, np.uint8)
+    person[10:34, 50:70], person[34:105, 36:84], person[105:190, 42:78] = (200, 150, 120), (170, 25, 25), (30, 50, 130)
+    Image.fromarray(person).save("person.png")
+    assert "checkpoint=mvdream_sd21" in mvh("infer", "model=mvdream", "image=person.png", "out=result")
+    for view in range(4):
+        picture = np.array(Image.open(f"result/000_view{view}.png")).astype(int)
+        chest, legs = (part[part.min(-1) < 200].mean(0) for part in (picture[16:28], picture[38:52]))
+        assert (chest.argmax(), legs.argmax()) == (0, 2)
+
+
 def test_with_four_cameras_the_reference_is_not_scored(rig):
     settings = settings_of("mvdream")
     sample = build_family(settings.model).cases(mvh_models.open_captures(rig), settings.eval, 1)[0].load()
