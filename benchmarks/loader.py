@@ -83,7 +83,7 @@ def with_pillow(capture: Capture, frame: str) -> list[torch.Tensor]:
 
 
 def cropped(capture: Capture, views: list[View]) -> object:
-    cameras = frame_person(views, locate(views), capture.up, SIZE, SIZE)
+    cameras = frame_person([view.camera for view in views], locate(views), capture.up, SIZE, SIZE)
     return [crop(view, camera) for view, camera in zip(views, cameras, strict=True)]
 
 

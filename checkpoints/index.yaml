@@ -77,3 +77,17 @@ lpips:
       files: [model.safetensors]
       sha256:
         model.safetensors: 57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8
+
+dinov2:
+  summary: DINOv2 ViT-S/14, whose features the Fréchet distance compares.
+  licence: Apache-2.0, by its model card
+  training_data: Web photographs (LVD-142M), by its publishers
+  opened: true
+  size: 88250507
+  sources:
+    backbone:
+      location: facebook/dinov2-small
+      revision: ed25f3a31f01632728cabb09d1542f84ab7b0056
+      files: [config.json, model.safetensors]
+      sha256:
+        model.safetensors: ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_origin
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mvh_models.errors import UserError
 
@@ -149,12 +149,20 @@ class PeopleSettings(Settings):
     """Procedural outfits to train on."""
     held_out: Annotated[int, Field(ge=1, le=100_000)] = 32
     """Procedural test outfits; validation gets a quarter as many others."""
-    frames: Annotated[int, Field(ge=1, le=60)] = 1
+    frames: Annotated[int, Field(ge=0, le=60)] = 1
     """Poses per outfit."""
+    a_pose: bool = False
+    """Also take one A-pose frame per outfit, as MVHumanNet++ does."""
     size: Annotated[int, Field(ge=32, le=2048)] = 320
     """Side of their square pictures."""
     rig: Rig = "ring"
     """ring: MVHumanNet++'s 16 views; rig48, rig24: MVHumanNet's; varied: random per outfit; far: beyond varied."""
+
+    @model_validator(mode="after")
+    def _has_a_frame(self) -> Self:
+        if not (self.frames or self.a_pose):
+            raise ValueError("frames=0 needs a_pose=true")
+        return self
 
 
 class SourceSettings(Settings):
@@ -229,6 +237,8 @@ class EvalSettings(Settings):
     """With this, neighbouring source views are anywhere from `angle` to this many degrees apart."""
     lpips: bool = True
     """Also score LPIPS, which downloads VGG-16 (530 MB) once."""
+    frechet: bool = False
+    """For a GAN, also score the Fréchet distance, which downloads DINOv2 (88 MB) once."""
 
 
 class RunSettings(Settings):

@@ -36,6 +36,8 @@ class Phase:
     """From a batch and the step. It must reach every parameter of its optimiser, if only with weight zero."""
     optimizer: str
     every: int = 1
+    after: Callable[[dict[str, Tensor], int], None] | None = None
+    """Updates buffers once the step is taken, from the logged means over all ranks and the number of samples."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class Evaluation:
     """A baseline's are named `baseline/score`. None marks a score that could not be had."""
     prediction: Tensor | None = None
     preview: Tensor | None = None
+    features: tuple[Tensor, Tensor] | None = None
+    """Of generated and of real pictures, for the scores that compare whole sets."""
 
 
 def novel_view_protocol(scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:

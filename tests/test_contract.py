@@ -93,7 +93,7 @@ def test_resuming_is_exact(name, crash_at, mvh, monkeypatch):
     mvh(*command, "out=broken", status=130)
     assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command, "out=broken", "train.workers=2")
     assert_same_weights("whole", "broken")
-    whole, broken = ([(row["step"], row["loss"]) for row in log_of(run)] for run in ("whole", "broken"))
+    whole, broken = ([row | {"seconds_per_step": 0} for row in log_of(run)] for run in ("whole", "broken"))
     assert whole == broken
 
 

@@ -12,8 +12,9 @@ from test_pose_diffusion import NO_TRAINING, pixels
 
 import mvh_models
 from mvh_models.config import dump
+from mvh_models.data.orbit import facing
 from mvh_models.families.mvdream.cameras import azimuth_cosines, camera_labels
-from mvh_models.families.mvdream.dataset import Orbit, facing
+from mvh_models.families.mvdream.dataset import Orbit
 from mvh_models.families.mvdream.reference import as_card, read_reference
 from mvh_models.families.mvdream.unet import CAMERA_EMBEDDING, PREFIX, published_name
 from mvh_models.metrics.scorer import ImageScorer

@@ -13,8 +13,8 @@ from test_motion import FILES, write_poses
 
 import mvh_models
 from mvh_models.config import BodySettings, dump
+from mvh_models.data.memo import Memo
 from mvh_models.diffusion.backbone import Backbone
-from mvh_models.diffusion.memo import Memo
 from mvh_models.diffusion.pictures import colour_scores
 from mvh_models.diffusion.prompts import paraphrase
 from mvh_models.families.pose_diffusion.family import new_controlnet

@@ -123,7 +123,7 @@ def test_crops_are_upright_whole_and_exact(seed, mirror):
     subject = locate(views)
     assert (subject.centre - CENTRE).norm() < 0.02
     sign = MIRROR[:3] if mirror else 1
-    for view, camera in zip(views, frame_person(views, subject, UP, 96, 128), strict=True):
+    for view, camera in zip(views, frame_person([view.camera for view in views], subject, UP, 96, 128), strict=True):
         crops = mirrored(crop(view, camera)) if mirror else crop(view, camera)
         assert abs(crops.camera.rotation[0] @ UP) < 1e-5
         assert crops.camera.rotation[1] @ UP < 0

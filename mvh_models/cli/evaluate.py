@@ -12,7 +12,15 @@ from mvh_models.errors import UserError
 from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
 from mvh_models.zoo.registry import find_family
 
-USUAL = ("eval.views", "eval.angle", "eval.widest", "eval.lpips", "data.people.rig")
+USUAL = (
+    "eval.views",
+    "eval.angle",
+    "eval.widest",
+    "eval.lpips",
+    "eval.frechet",
+    "data.people.rig",
+    "data.people.a_pose",
+)
 
 
 class EvaluateSettings(Settings):
@@ -81,7 +89,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
             runtime.say(
                 f"Warning: this run trained on {len(seen)} of these outfits ({seen[0]}), so they are not held out."
             )
-        scorer = ImageScorer(protocol.lpips, runtime.device)
+        scorer = ImageScorer(protocol.lpips, runtime.device, protocol.frechet)
         describe_scores: Callable[..., dict[str, Any]] = novel_view_protocol
         pictures = out / "images" if settings.save_images else None
         if settings.predictions is not None:

@@ -92,12 +92,12 @@ def check_depth(view: View, subject: Subject) -> None:
 
 
 def frame_person(
-    views: Sequence[View], subject: Subject, up: Float[Tensor, "3"], width: int, height: int, zoom: float = 1
+    cameras: Sequence[Camera], subject: Subject, up: Float[Tensor, "3"], width: int, height: int, zoom: float = 1
 ) -> list[Camera]:
     """Upright cameras that face the person and hold the whole of each mask, all at one scale in metres."""
     poses, middles, distances, footprint = [], [], [], 0.0
-    for view, outline in zip(views, subject.outlines, strict=True):
-        position = view.camera.position
+    for camera, outline in zip(cameras, subject.outlines, strict=True):
+        position = camera.position
         pose = look_at(position, subject.centre, up)
         rays = outline.numpy() @ pose[:3, :3].numpy().T
         slopes = rays[:, :2] / rays[:, 2:].clip(0.1)

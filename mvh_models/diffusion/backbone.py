@@ -13,8 +13,8 @@ from jaxtyping import Float, Int, UInt8
 from torch import Tensor, nn
 from transformers import CLIPTextModel, CLIPTokenizer
 
+from mvh_models.data.memo import Memo
 from mvh_models.diffusion import scratch
-from mvh_models.diffusion.memo import Memo
 from mvh_models.diffusion.pretrained import load_frozen, loading
 from mvh_models.diffusion.settings import BackboneSettings
 from mvh_models.diffusion.sources import parts_source

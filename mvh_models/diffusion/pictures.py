@@ -1,43 +1,22 @@
-"""People on a white ground, as the diffusion families see and make them, and what can be read from such a picture."""
+"""Noise for a picture's latent, and the garments' colours in a picture."""
 
-import hashlib
 from collections.abc import Mapping
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int, UInt8
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from mvh_models.data.crop import Crops
 from mvh_models.synthetic.looks.fabrics import colour_name
 
-WHITE = 0.94
-"""A pixel with every channel above this is ground."""
 USUAL_LIGHT = 0.8
 """Lit cloth is darker than its dye. With this factor, 95% of the training people's garments are read rightly."""
 FEWEST_PIXELS = 12
 
 
-def on_white(crops: Crops) -> UInt8[Tensor, "3 h w"]:
-    return ((crops.image + 1 - crops.mask).clamp(0, 1) * 255).round().byte()
-
-
-def key_of(*names: object) -> Int[Tensor, ""]:
-    """A number that stands for a picture in the cache of latents."""
-    return torch.tensor(int.from_bytes(hashlib.sha256(repr(names).encode()).digest()[:7]), device="cpu")
-
-
 def latent_noise(rng: np.random.Generator, pictures: Tensor, stride: int) -> Tensor:
     shape = *pictures.shape[:-3], 4, pictures.shape[-2] // stride, pictures.shape[-1] // stride
     return torch.from_numpy(rng.standard_normal(shape, np.float32))
-
-
-def silhouette(picture: Float[Tensor, "3 h w"]) -> Bool[Tensor, "h w"]:
-    return picture.amin(0) < WHITE
-
-
-def overlap(first: Bool[Tensor, "h w"], second: Bool[Tensor, "h w"]) -> float:
-    return float((first & second).sum() / (first | second).sum().clamp_min(1))
 
 
 def colour_scores(

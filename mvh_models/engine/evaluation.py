@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -17,6 +17,7 @@ from mvh_models.geometry.batch import to_device
 from mvh_models.io.atomic import atomic
 from mvh_models.io.images import write_image
 from mvh_models.io.progress import progress
+from mvh_models.metrics.frechet import set_scores
 from mvh_models.render.sheet import one_above_another
 from mvh_models.zoo.card import score_table
 
@@ -31,6 +32,8 @@ class Report:
     skipped: list[dict[str, str]]
     preview: Tensor | None
     """Of this rank's first cases."""
+    overall: Scores = field(default_factory=dict)
+    """Scores of the whole set."""
 
     def means(self) -> Scores:
         """Each score over the samples that have it: the mean, or the median where its name says so."""
@@ -38,7 +41,8 @@ class Report:
         for row in self.samples:
             for key, value in row["scores"].items():
                 values.setdefault(key, []).extend([] if value is None else [value])
-        return {key: (median if "median" in key else fmean)(found) if found else None for key, found in values.items()}
+        means = {key: (median if "median" in key else fmean)(found) if found else None for key, found in values.items()}
+        return means | self.overall
 
     def document(self, protocol: dict[str, Any], data: str) -> dict[str, Any]:
         """The content of `metrics.json`."""
@@ -56,11 +60,15 @@ class Report:
 
     def beside(self, name: str, other: "Report") -> "Report":
         """With the model of `other`, on the same cases, as one more baseline."""
+
+        def named(scores: Scores) -> Scores:
+            return {f"{name}/{key}": value for key, value in scores.items() if "/" not in key}
+
         samples = [
-            row | {"scores": row["scores"] | {f"{name}/{k}": v for k, v in twin["scores"].items() if "/" not in k}}
+            row | {"scores": row["scores"] | named(twin["scores"])}
             for row, twin in zip(self.samples, other.samples, strict=True)
         ]
-        return Report(samples, self.skipped, self.preview)
+        return Report(samples, self.skipped, self.preview, self.overall | named(other.overall))
 
 
 def scores_in(document: dict[str, Any]) -> Scores:
@@ -72,8 +80,9 @@ def summary(document: dict[str, Any], path: Path) -> str:
     protocol = document["protocol"]
     lines = [f"Scores on {protocol['samples']} held-out samples (each one, and the protocol, in {path}):"]
     lines.append(score_table(scores_in(document)))
-    if protocol.get("lpips", "").startswith("missing"):
-        lines.append(f"LPIPS is {protocol['lpips']}.")
+    for key, name in (("lpips", "LPIPS"), ("frechet", "The Fréchet distance")):
+        if protocol.get(key, "").startswith("missing"):
+            lines.append(f"{name} is {protocol[key]}.")
     if given := sum(row.get("target") in row.get("sources", ()) for row in document["samples"]):
         lines.append(
             f"In {given} samples the target is one of the sources, as the rig has no other camera. "
@@ -91,6 +100,7 @@ def evaluate_cases(
     """Shards are not padded, so every case counts once. `pictures` receives each prediction under its case's name."""
     rows: list[tuple[int, dict[str, Any]]] = []
     previews: list[Tensor] = []
+    features: list[tuple[int, tuple[Tensor, Tensor]]] = []
     shard = list(enumerate(cases))[runtime.rank :: runtime.ranks]
     for index, case in progress(shard, "scoring", leave=False, disable=not runtime.is_main):
         try:
@@ -100,6 +110,8 @@ def evaluate_cases(
             continue
         evaluation = evaluate(to_device(sample, runtime.device))
         rows.append((index, {"name": case.name, **case.details, "scores": evaluation.scores}))
+        if evaluation.features:
+            features.append((index, evaluation.features))
         if evaluation.preview is not None and len(previews) < PREVIEWS:
             previews.append(evaluation.preview.cpu())
         if pictures is not None and evaluation.prediction is not None:
@@ -107,7 +119,9 @@ def evaluate_cases(
                 write_image(path, evaluation.prediction)
     ordered = [row for _, row in sorted(runtime.gather(rows), key=lambda pair: pair[0])]
     samples, skipped = ([row for row in ordered if ("scores" in row) == scored] for scored in (True, False))
-    return Report(samples, skipped, one_above_another(previews) if previews else None)
+    pairs = [pair for _, pair in sorted(runtime.gather(features), key=lambda found: found[0])]
+    overall = set_scores(*map(torch.cat, zip(*pairs, strict=True))) if pairs else {}
+    return Report(samples, skipped, one_above_another(previews) if previews else None, overall)
 
 
 def require_samples(report: Report) -> None:

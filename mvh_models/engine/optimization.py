@@ -78,4 +78,6 @@ class StageOptimizer:
             what, names = ("loss", suspects) if suspects else ("gradient", self.runtime.gather([d.name for d in drawn]))
             raise DivergedError(f"The {phase.name} {what} is not finite at step {step + 1}, on {', '.join(names)}.")
         optimizer.step()
+        if phase.after:
+            phase.after(accelerator.reduce(sums), self.settings.train.batch_size)
         return sums | {"gradient_norm": norm / self.runtime.ranks}

@@ -19,7 +19,7 @@ EXAMPLE = 20
 
 
 def _cached(people: PeopleSettings) -> tuple[dict[str, list[Path]], SynthSettings]:
-    root = cache_folder() / "people" / f"v{VERSION}-{people.rig}-{people.size}px-{people.frames}f"
+    root = cache_folder() / "people" / f"v{VERSION}-{people.rig}-{people.size}px-{people.frames}f{'a' * people.a_pose}"
     settings = SynthSettings(**people.model_dump())
     return outfit_folders(root, settings), settings
 

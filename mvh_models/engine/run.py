@@ -116,8 +116,9 @@ class Run:
                 say(f"Stopped by {reason} and saved at step {trainer.step}. The same command continues.")
                 return 128 + trainer.signal if trainer.signal else 0
         document = json.loads(scores_file.read_bytes()) if scores_file.is_file() else {}
-        asked_for_lpips = settings.eval.lpips and document.get("protocol", {}).get("lpips", "").startswith("missing")
-        if any(self.runtime.gather([document.get("step") != trainer.step or asked_for_lpips])):
+        wanted = {"lpips": settings.eval.lpips, "frechet": settings.eval.frechet}
+        lacking = any(wanted[key] and document.get("protocol", {}).get(key, "").startswith("missing") for key in wanted)
+        if any(self.runtime.gather([document.get("step") != trainer.step or lacking])):
             document = self._conclude(trainer.averaged())
             if self.runtime.is_main:
                 write_json(scores_file, document)
@@ -146,7 +147,7 @@ class Run:
         runtime, settings = self.runtime, self.settings
         if runtime.is_main:  # A kill may have come between the last checkpoint and its export.
             self._export(self.trainer.step, model.state_dict())
-        scorer = ImageScorer(settings.eval.lpips, runtime.device)
+        scorer = ImageScorer(settings.eval.lpips, runtime.device, settings.eval.frechet)
         cases = model.cases(self.splits.test, settings.eval, settings.eval.samples)
         report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer))
         require_samples(report)

@@ -64,15 +64,20 @@ def _unshared(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {key: (tensor if key in owners else tensor.clone()).contiguous() for key, tensor in tensors.items()}
 
 
+def conversion_folder(path: Path, entry: str | None = None) -> Path:
+    """In the cache; another one once the file changes."""
+    status = path.stat()
+    identity = hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns, entry)).encode()).hexdigest()
+    return cache_folder() / "converted" / identity[:16]
+
+
 def as_safetensors(path: Path, entry: str | None = None) -> Path:
     """The file itself if it is safetensors; otherwise its conversion, made once and kept in the cache."""
     if not path.is_file():
         raise UserError(f"{path} is not a file. Name a .safetensors, .pt, .pth or .ckpt file.")
     if path.suffix == ".safetensors":
         return path
-    status = path.stat()
-    identity = hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns, entry)).encode()).hexdigest()
-    target = cache_folder() / "converted" / identity[:16] / f"{path.stem}.safetensors"
+    target = conversion_folder(path, entry) / f"{path.stem}.safetensors"
     if target.is_file():
         return target
     with FileLock(target.parent / "lock"):

@@ -6,6 +6,8 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
+from mvh_models.metrics.frechet import SOURCE as DINO
+from mvh_models.metrics.frechet import Dino
 from mvh_models.metrics.image import psnr, ssim
 from mvh_models.metrics.lpips import BACKBONE, LPIPS, load_lpips
 
@@ -26,7 +28,7 @@ def person_box(mask: Bool[Tensor, "h w"]) -> tuple[slice, slice]:
 
 
 class ImageScorer:
-    def __init__(self, lpips: bool, device: torch.device | str = "cpu") -> None:
+    def __init__(self, lpips: bool, device: torch.device | str = "cpu", frechet: bool = False) -> None:
         self.lpips: LPIPS | None = None
         self.lpips_missing = None if lpips else "eval.lpips=false"
         if lpips:
@@ -34,6 +36,14 @@ class ImageScorer:
                 self.lpips = load_lpips().to(device)
             except OSError as error:
                 self.lpips_missing = str(error)
+        self.dino: Dino | None = None
+        self.frechet_protocol = {"frechet": "missing: eval.frechet=false"}
+        if frechet:
+            try:
+                self.dino = Dino().to(device)
+                self.frechet_protocol = {"frechet": f"on the class tokens of {DINO.location}, at 224 px"}
+            except OSError as error:
+                self.frechet_protocol = {"frechet": f"missing: {error}"}
 
     @property
     def protocol(self) -> dict[str, Any]:

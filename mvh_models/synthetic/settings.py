@@ -12,8 +12,6 @@ class SynthSettings(PeopleSettings):
     """The same seed gives the same people."""
     clips: Annotated[int, Field(ge=0, le=100)] = 0
     """Least number of actions per outfit; those beyond the frames' are skeleton clips without pictures."""
-    a_pose: bool = False
-    """Also take one A-pose frame per outfit, as MVHumanNet++ does."""
     background: Literal["studio", "cluttered", "mixed"] = "mixed"
     """mixed gives a third of the outfits a cluttered room."""
     motions: Folder | None = None

@@ -10,7 +10,7 @@ from mvh_models.errors import UserError
 from mvh_models.io.hub import is_hub_id
 from mvh_models.io.index import Source, read_index
 from mvh_models.paths import bundled
-from mvh_models.zoo.registry import FAMILIES, find_family
+from mvh_models.zoo.registry import FAMILIES, Entry, find_family
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
@@ -37,6 +37,10 @@ def _family_folder(name: str) -> Path:
     return folder
 
 
+def _reader_of(path: Path) -> Entry | None:
+    return next((e for e in FAMILIES.values() if e.foreign and e.foreign[0] == path.suffix.lower()), None)
+
+
 def checkpoint_source(name: str) -> Source:
     """Where the model folder that a user named is, without fetching it."""
     listing, path = read_index().get(name), Path(name).expanduser()
@@ -48,6 +52,10 @@ def checkpoint_source(name: str) -> Source:
         location = str(bundled("checkpoints") / name)
     elif path.is_file() and path.name in (CONFIG, WEIGHTS):
         location = str(path.parent)
+    elif path.is_file() and (reader := _reader_of(path)):
+        from mvh_models.zoo.importing import imported_folder
+
+        location = str(imported_folder(reader, path))
     elif path.is_dir():
         location = str(path / "model" if (path / "model").is_dir() else path)
     elif is_hub_id(name):

@@ -30,5 +30,6 @@ def needs_of_name(name: str) -> list[Source]:
 
 def needs_of_run(settings: RunSettings) -> list[Source]:
     start = needs_of_name(settings.init) if settings.init else []
-    metrics = read_index()["lpips"].sources.values() if settings.eval.lpips else ()
+    wanted = {"lpips": settings.eval.lpips, "dinov2": settings.eval.frechet}
+    metrics = [source for name in wanted if wanted[name] for source in read_index()[name].sources.values()]
     return [*start, *_declared(settings.model, not settings.init), *metrics]

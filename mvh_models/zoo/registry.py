@@ -30,6 +30,8 @@ class Entry:
     """Like `family` and `settings`, a `module:Class` below the family's package."""
     package: str | None = None
     """For a family from elsewhere: its package, which also holds `presets.yaml` and perhaps `checkpoint/`."""
+    foreign: tuple[str, str] | None = None
+    """A suffix of another project's files that `checkpoint=` takes, and the `module:function` that reads them."""
 
     def _resolve(self, target: str) -> Any:
         return resolve_name(f"{self.package or f'mvh_models.families.{self.name}'}.{target}")
@@ -42,6 +44,10 @@ class Entry:
 
     def request_type(self) -> type[Request]:
         return self._resolve(self.request)
+
+    def read_foreign(self, path: Path) -> tuple[ModelSettings, dict[str, Any]]:
+        assert self.foreign is not None
+        return self._resolve(self.foreign[1])(path)
 
     def presets(self) -> dict[str, Any]:
         return read_yaml(self._path(bundled("configs") / "model" / f"{self.name}.yaml", "presets.yaml"))
@@ -121,6 +127,14 @@ FAMILIES = Families(
             "family:MVDream",
             "settings:MVDreamSettings",
             "settings:MVDreamRequest",
+        ),
+        Entry(
+            "stylegan2",
+            "Pictures of new people, from any side.",
+            "family:StyleGAN2",
+            "settings:StyleGANSettings",
+            "settings:StyleGANRequest",
+            foreign=(".pkl", "published:read_pickle"),
         ),
     ]
 )

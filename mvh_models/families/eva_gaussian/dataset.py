@@ -51,7 +51,7 @@ class TrainingViews:
             names.append(spare[rng.integers(len(spare))] if spare else choice.target)
         views = [choice.capture.closeup(choice.frame, name, self.size) for name in names]
         subject, net = Subject(sources.centre, [outline_rays(view) for view in views]), self.settings.net
-        cameras = frame_person(views, subject, sources.up, net.width, net.height)
+        cameras = frame_person([view.camera for view in views], subject, sources.up, net.width, net.height)
         return stack([crop(view, camera) for view, camera in zip(views, cameras, strict=True)])
 
 

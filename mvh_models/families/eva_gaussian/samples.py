@@ -56,7 +56,7 @@ def crop_sources(
     subject = subject or locate(views)
     for view in views:
         check_depth(view, subject)
-    cameras = frame_person(views, subject, up, net.width, net.height, zoom)
+    cameras = frame_person([view.camera for view in views], subject, up, net.width, net.height, zoom)
     return Sources(stack([crop(view, camera) for view, camera in zip(views, cameras, strict=True)]), subject.centre, up)
 
 

@@ -21,13 +21,3 @@ def camera_labels(azimuths: np.ndarray, elevations: np.ndarray) -> Float[Tensor,
 
 def azimuth_cosines(labels: Float[Tensor, "*batch 16"]) -> Float[Tensor, "*batch"]:
     return labels[..., 4]
-
-
-def bearings(
-    offsets: Float[Tensor, "views 3"], front: Float[Tensor, "3"], up: Float[Tensor, "3"]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Degrees of azimuth, anticlockwise from `front` as seen from above, and of elevation."""
-    heights = offsets @ up
-    level = offsets - heights[:, None] * up
-    azimuths = torch.atan2(torch.linalg.cross(front[None], level) @ up, level @ front)
-    return azimuths.rad2deg().numpy(), torch.atan2(heights, level.norm(dim=1)).rad2deg().numpy()

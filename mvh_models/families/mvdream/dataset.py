@@ -5,23 +5,24 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import roma
 import torch
 from jaxtyping import Float, Int, UInt8
 from torch import Tensor
 
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import crop, locate
+from mvh_models.data.memo import Memo, key_of
+from mvh_models.data.orbit import bearings, facing
 from mvh_models.data.sphere import Sphere
 from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.data.views import random_frame, spread
+from mvh_models.data.white import on_white
 from mvh_models.diffusion.backbone import Backbone
-from mvh_models.diffusion.memo import Memo
-from mvh_models.diffusion.pictures import key_of, latent_noise, on_white
+from mvh_models.diffusion.pictures import latent_noise
 from mvh_models.diffusion.prompts import caption_notes, training_prompt
 from mvh_models.errors import DataError
-from mvh_models.families.mvdream.cameras import bearings, camera_labels
+from mvh_models.families.mvdream.cameras import camera_labels
 from mvh_models.families.mvdream.reference import framed
 from mvh_models.families.mvdream.settings import MVDreamSettings, NetSettings
 from mvh_models.families.mvdream.unet import VIEWS
@@ -63,12 +64,6 @@ class Orbit(Sphere):
             chosen.append(int((np.abs((azimuths - wanted + 180) % 360 - 180) + penalty).argmin()))
             penalty[chosen[-1]] = np.inf
         return [names[index] for index in chosen], camera_labels(azimuths[chosen], elevations[chosen])
-
-
-def facing(capture: Capture, frame: str) -> Float[Tensor, "3"] | None:
-    """Where the hips face, if the frame has a body fit."""
-    fit = capture.body(frame)
-    return None if fit is None else torch.linalg.cross(roma.rotvec_to_rotmat(fit.global_orient[0])[:, 0], capture.up)
 
 
 def as_reference(picture: UInt8[Tensor, "3 h w"], net: NetSettings) -> UInt8[Tensor, "3 h w"]:

@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from mvh_models.diffusion.pictures import WHITE
+from mvh_models.data.white import WHITE
 from mvh_models.errors import UserError
 from mvh_models.families.mvdream.settings import NetSettings
 from mvh_models.geometry.precision import full_precision

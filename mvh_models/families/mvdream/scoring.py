@@ -12,10 +12,12 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from mvh_models.body.model import load_body
+from mvh_models.data.memo import key_of
+from mvh_models.data.orbit import facing
 from mvh_models.data.views import ViewChoice, spread
-from mvh_models.diffusion.pictures import colour_scores, key_of
+from mvh_models.diffusion.pictures import colour_scores
 from mvh_models.errors import DataError
-from mvh_models.families.mvdream.dataset import Orbit, as_reference, facing
+from mvh_models.families.mvdream.dataset import Orbit, as_reference
 from mvh_models.families.mvdream.settings import NetSettings
 from mvh_models.metrics.image import psnr, ssim
 from mvh_models.metrics.scorer import ImageScorer

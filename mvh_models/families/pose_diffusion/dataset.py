@@ -11,12 +11,13 @@ from torch import Tensor
 from mvh_models.data.bodies import FittedBodies
 from mvh_models.data.capture import Capture
 from mvh_models.data.crop import Crops, crop
+from mvh_models.data.memo import Memo, key_of
 from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.data.views import random_frame
+from mvh_models.data.white import on_white
 from mvh_models.diffusion.backbone import Backbone
-from mvh_models.diffusion.memo import Memo
-from mvh_models.diffusion.pictures import key_of, latent_noise, on_white
+from mvh_models.diffusion.pictures import latent_noise
 from mvh_models.diffusion.prompts import caption_notes, training_prompt
 from mvh_models.errors import DataError
 from mvh_models.families.pose_diffusion.framing import frame_body

@@ -7,17 +7,10 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from mvh_models.data.bodies import FittedBodies
+from mvh_models.data.memo import key_of
 from mvh_models.data.views import ViewChoice
-from mvh_models.diffusion.pictures import (
-    FEWEST_PIXELS,
-    USUAL_LIGHT,
-    WHITE,
-    colour_scores,
-    key_of,
-    on_white,
-    overlap,
-    silhouette,
-)
+from mvh_models.data.white import WHITE, on_white, overlap, silhouette
+from mvh_models.diffusion.pictures import FEWEST_PIXELS, USUAL_LIGHT, colour_scores
 from mvh_models.errors import DataError
 from mvh_models.families.pose_diffusion.dataset import aligned
 from mvh_models.families.pose_diffusion.settings import NetSettings

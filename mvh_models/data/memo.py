@@ -1,8 +1,11 @@
 """A cache in memory that stops growing at a size."""
 
+import hashlib
 from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
 
+import torch
+from jaxtyping import Int
 from torch import Tensor
 
 from mvh_models.geometry.batch import map_tensors
@@ -32,3 +35,8 @@ class Memo:
         if self.room > 0:
             self.entries[key] = map_tensors(value, self._kept)
         return value
+
+
+def key_of(*names: object) -> Int[Tensor, ""]:
+    """A number that stands for its arguments on any machine."""
+    return torch.tensor(int.from_bytes(hashlib.sha256(repr(names).encode()).digest()[:7]), device="cpu")

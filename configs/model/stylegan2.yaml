@@ -1,0 +1,51 @@
+# Each preset lists what it changes from the defaults that `mvh train model=stylegan2 --help` shows.
+# Its `finetune` part also applies under `init=`. A sample of train.batch_size is model.group pictures.
+
+test:
+  model:
+    net: {size: 16, latent: 8, channels: 128, most_channels: 8}
+    any_pose: true
+    group: 2
+    rate: 0.01
+    epsilon: 0.001
+    r1_every: 4
+    path_length_every: 2
+    augment_target: 0
+    augment_pictures: 40
+  data:
+    people: {outfits: 4, held_out: 2, frames: 2, size: 80}
+  train: {steps: 8, batch_size: 2, precision: fp32, ema: 0.9, clip: null, log_every: 1, validate_every: 4}
+  eval: {samples: 2, validation_samples: 1, lpips: false}
+
+demo:
+  data:
+    people: {outfits: 400, frames: 0, a_pose: true, size: 160, rig: varied}
+  train: {steps: 2000, batch_size: 4, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  eval: {lpips: false, frechet: true}
+  finetune:
+    train: {steps: 500}
+
+paper:
+  model:
+    net: {size: 1024, shape: square, latent: 512, mapping: 8, channels: 32768, most_channels: 512}
+    rate: 0.002
+    r1: 10
+    augment_pictures: 500000
+  data:
+    people: {outfits: 2000, held_out: 100, frames: 0, a_pose: true, size: 1024}
+  # 25 million pictures, and an average with a half-life of 10,000.
+  train: {steps: 781250, batch_size: 8, micro_batch: 1, ema: 0.9978, clip: null, log_every: 50, validate_every: 5000}
+  eval: {samples: 1000, lpips: false, frechet: true}
+  finetune:
+    train: {steps: 30000}
+
+bundled:
+  model:
+    net: {size: 128, channels: 2048}
+    r1: 0.2
+  data:
+    people: {outfits: 3000, held_out: 128, frames: 0, a_pose: true, size: 192, rig: varied}
+  train: {steps: 8000, batch_size: 2, ema: 0.995, clip: null, log_every: 50, validate_every: 1000, save_minutes: 3}
+  eval: {samples: 128, lpips: false, frechet: true}
+  finetune:
+    train: {steps: 1000}

@@ -1,0 +1,1 @@
+"""Pictures of people from any side, from a random number."""

@@ -1,0 +1,1 @@
+"""What the adversarial families share: StyleGAN2's networks, its augmentation and its regularised training."""

@@ -1,0 +1,83 @@
+"""Comparing sets of pictures by their DINOv2 features (Stein et al., 2023)."""
+
+import hashlib
+
+import torch
+from jaxtyping import Float, UInt8
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, pad
+
+from mvh_models.errors import UserError
+from mvh_models.geometry.precision import full_precision
+from mvh_models.io.atomic import atomic
+from mvh_models.io.index import read_index
+from mvh_models.io.tensors import read_tensors, write_tensors
+from mvh_models.paths import cache_folder
+
+SOURCE = read_index()["dinov2"].sources["backbone"]
+SIDE, NEIGHBOURS, CHUNK = 224, 3, 2048
+Features = Float[Tensor, "_n width"]
+
+
+class Dino(nn.Module):
+    def __init__(self) -> None:
+        """Raises OSError, with the reason, where the weights are neither cached nor within reach."""
+        from transformers import Dinov2Model, logging
+
+        super().__init__()
+        logging.disable_progress_bar()
+        try:
+            self.model = Dinov2Model.from_pretrained(SOURCE.fetch(), use_safetensors=True).eval()
+        except UserError as error:
+            raise OSError(f"the weights of {SOURCE.location} could not be had; run `mvh download dinov2`") from error
+
+    @torch.no_grad()
+    @full_precision
+    def forward(self, pictures: UInt8[Tensor, "n 3 h w"]) -> Features:
+        """The class token of each picture, padded with white to a square. The result is on the CPU."""
+        across = (pictures.shape[2] - pictures.shape[3]) // 2
+        x = pad(pictures.to(self.model.device) / 255, (across, across), value=1)
+        x = interpolate(x, (SIDE, SIDE), mode="bicubic", antialias=True).clamp(0, 1)
+        mean, deviation = x.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+        return self.model((x - mean) / deviation).pooler_output.cpu()
+
+    def remembered(self, pictures: UInt8[Tensor, "n 3 h w"]) -> Features:
+        """Kept in the cache under the pixels' hash."""
+        digest = hashlib.sha256(repr((SOURCE.revision, pictures.shape)).encode() + pictures.cpu().numpy().tobytes())
+        path = cache_folder() / "features" / f"{digest.hexdigest()[:32]}.safetensors"
+        if not path.is_file():
+            with atomic(path) as partial:
+                write_tensors(partial, {"features": self(pictures)})
+        return read_tensors(path)["features"]
+
+
+def frechet_distance(first: Features, second: Features) -> float:
+    """Between Gaussians fitted to the sets, in float64."""
+    a, b = first.double().T.cov(), second.double().T.cov()
+    values, vectors = torch.linalg.eigh(a)
+    root = vectors * values.clamp_min(0).sqrt()
+    shared = torch.linalg.eigvalsh(root.T @ b @ root).clamp_min(0).sqrt().sum()
+    return float((first.double().mean(0) - second.double().mean(0)).square().sum() + a.trace() + b.trace() - 2 * shared)
+
+
+def share_covered(points: Features, by: Features) -> float:
+    """Of points that lie as near to a member of `by` as its third neighbour does (Kynkäänniemi et al., 2019)."""
+    radii = torch.cat([torch.cdist(part, by).kthvalue(NEIGHBOURS + 1).values for part in by.split(CHUNK)])
+    return float(torch.cat([(torch.cdist(part, by) <= radii).any(1) for part in points.split(CHUNK)]).float().mean())
+
+
+def set_scores(made: Features, real: Features) -> dict[str, float | None]:
+    """The distance grows as sets shrink, so the `real` baseline, one half against the other, has a like-sized rival."""
+    half = len(real) // 2
+    if half <= NEIGHBOURS:
+        return {"fd_dinov2": None}
+
+    def against_first_half(others: Features) -> dict[str, float]:
+        return {
+            "fd_dinov2_half": frechet_distance(others, real[:half]),
+            "precision": share_covered(others, real[:half]),
+            "recall": share_covered(real[:half], others),
+        }
+
+    baseline = {f"real/{name}": value for name, value in against_first_half(real[half:]).items()}
+    return {"fd_dinov2": frechet_distance(made, real), **against_first_half(made[half:]), **baseline}
