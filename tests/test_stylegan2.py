@@ -13,6 +13,7 @@ from torch import nn
 
 import mvh_models
 from mvh_models.data.white import silhouette
+from mvh_models.engine.datasets import open_splits
 from mvh_models.families.stylegan2.dataset import Groups, Sitting, camera_labels
 from mvh_models.gan.augment import augmented
 from mvh_models.gan.chance import Chance
@@ -56,6 +57,21 @@ def test_labels_say_where_the_camera_stands(adults):
     assert left_hip - right_hip > 15
     outlines = silhouette(found.pictures.transpose(0, 1) / 255)
     assert not outlines[:, [0, -1]].any() and outlines.any(2).sum(1).min() > 40
+
+
+def test_an_a_pose_is_as_tall_from_the_front_as_from_the_side():
+    settings = settings_of("stylegan2", "demo", **{"data.people.rig": "ring", "data.people.held_out": 1})
+    (capture,) = open_splits(settings.data, wanted=["test"]).test
+    found = Sitting(capture, capture.frames[0], settings.model).portraits(capture.cameras)
+    heights = silhouette(found.pictures.transpose(0, 1) / 255).any(2).sum(1)
+    assert heights.max() < 1.1 * heights.min()
+
+
+def test_a_group_is_filled_though_most_outfits_are_unusable(people):
+    broken = SimpleNamespace(frames=(), folder="broken")
+    groups = Groups(people.train, settings_of("stylegan2", **{"model.group": 16}).model)
+    groups.captures = [people.train[0], *[broken] * 9]
+    assert len(groups.draw(0, np.random.default_rng(0), "")[1].pictures) == 16
 
 
 def test_a_mirrored_picture_has_a_mirrored_camera(people):
@@ -161,7 +177,8 @@ class Trap:
 
 @pytest.mark.parametrize("columns", [4, 2])
 def test_published_pickles_are_imported_without_running_them(mvh, tmp_path, monkeypatch, columns):
-    published = published_pickle(tmp_path / "Human.PKL", monkeypatch, columns)
+    published = published_pickle(tmp_path / "blob", monkeypatch, columns)
+    Path("Human.PKL").symlink_to("blob")
     mvh("infer", "checkpoint=Human.PKL", "count=1", "out=result")
     assert Image.open("result/000.png").size == (2 * columns, 8)
     model = mvh_models.load("Human.PKL")
@@ -186,7 +203,7 @@ def test_the_frechet_distance_is_the_usual_one_and_recall_shows_collapse():
     a, b = np.cov(real.T), np.cov(other.T)
     expected = (real - other).mean(0).square().sum() + np.trace(a + b - 2 * scipy.linalg.sqrtm(a @ b).real)
     assert frechet.frechet_distance(real, other) == pytest.approx(float(expected), rel=1e-5)
-    scores = frechet.set_scores(real[0] + 0.01 * other, real)
+    scores = frechet.set_scores((real[0] + 0.01 * other).split(1), real.split(1))
     assert scores["recall"] < 0.02 < 0.8 < scores["real/recall"] and scores["precision"] == 1
     assert scores["fd_dinov2_half"] > 20 * scores["real/fd_dinov2_half"]
 
@@ -201,7 +218,7 @@ def test_sets_are_scored_over_all_cases_and_real_features_are_kept(mvh, tmp_path
     monkeypatch.setattr(frechet, "SOURCE", SimpleNamespace(fetch=lambda: tmp_path / "dino", revision=str(tmp_path)))
     forward, calls = frechet.Dino.forward, []
     monkeypatch.setattr(frechet.Dino, "forward", lambda self, x: calls.append(len(x)) or forward(self, x))
-    assert "fd_dinov2_half" in mvh("evaluate", "checkpoint=run", "out=a")
+    assert "fd_dinov2" in mvh("evaluate", "checkpoint=run", "out=a")
     assert calls == [8] * 4
     mvh("evaluate", "checkpoint=run", "out=b")
     assert Path("a/metrics.json").read_text() == Path("b/metrics.json").read_text()

@@ -120,7 +120,7 @@ def evaluate_cases(
     ordered = [row for _, row in sorted(runtime.gather(rows), key=lambda pair: pair[0])]
     samples, skipped = ([row for row in ordered if ("scores" in row) == scored] for scored in (True, False))
     pairs = [pair for _, pair in sorted(runtime.gather(features), key=lambda found: found[0])]
-    overall = set_scores(*map(torch.cat, zip(*pairs, strict=True))) if pairs else {}
+    overall = set_scores(*zip(*pairs, strict=True)) if pairs else {}
     return Report(samples, skipped, one_above_another(previews) if previews else None, overall)
 
 

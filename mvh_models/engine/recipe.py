@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from pydantic import create_model
 
-from mvh_models.config import Flat, ModelSettings, RunSettings, build, check_format, dump, flatten, read_yaml
+from mvh_models.config import Flat, ModelSettings, RunSettings, absolute, build, check_format, dump, flatten, read_yaml
 from mvh_models.errors import UserError
 from mvh_models.io.index import read_index
 from mvh_models.zoo.checkpoint import find_checkpoint
@@ -19,6 +19,7 @@ CADENCES = ("log_every", "validate_every", "save_every", "save_minutes", "max_ho
 MACHINE = ("micro_batch", "workers", "threads")
 FREE_TO_CHANGE = {f"train.{name}" for name in CADENCES + MACHINE} | {
     "eval.lpips",
+    "eval.frechet",
     "body.models",
     "model.cache_gb",
     "model.checkpointing",
@@ -111,7 +112,7 @@ def resolve(words: dict[str, str]) -> tuple[Recipe, Path]:
         raise UserError(f"Say what to train with model=NAME: {', '.join(FAMILIES)}.")
     kind = run_settings_type(name)
     if "init" in typed and typed["init"] not in FAMILIES and (path := Path(typed["init"]).expanduser()).exists():
-        typed["init"] = str(path.resolve())
+        typed["init"] = str(absolute(str(path)))
     out = out or Path("runs", f"{name}_finetune" if "init" in typed else name)
     stored = read_recipe(out) if _has_begun(out) else None
     if stored and stored.settings.model.name != name:

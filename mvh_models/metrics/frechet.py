@@ -1,6 +1,7 @@
 """Comparing sets of pictures by their DINOv2 features (Stein et al., 2023)."""
 
 import hashlib
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float, UInt8
@@ -66,18 +67,15 @@ def share_covered(points: Features, by: Features) -> float:
     return float(torch.cat([(torch.cdist(part, by) <= radii).any(1) for part in points.split(CHUNK)]).float().mean())
 
 
-def set_scores(made: Features, real: Features) -> dict[str, float | None]:
-    """The distance grows as sets shrink, so the `real` baseline, one half against the other, has a like-sized rival."""
-    half = len(real) // 2
-    if half <= NEIGHBOURS:
-        return {"fd_dinov2": None}
-
-    def against_first_half(others: Features) -> dict[str, float]:
-        return {
-            "fd_dinov2_half": frechet_distance(others, real[:half]),
-            "precision": share_covered(others, real[:half]),
-            "recall": share_covered(real[:half], others),
-        }
-
-    baseline = {f"real/{name}": value for name, value in against_first_half(real[half:]).items()}
-    return {"fd_dinov2": frechet_distance(made, real), **against_first_half(made[half:]), **baseline}
+def set_scores(made: Sequence[Features], real: Sequence[Features]) -> dict[str, float | None]:
+    """Of each case's features. The distance grows as sets shrink, so the `real` baseline, one half against the other,
+    has a rival of its own size. Those halves take one picture a case, as views of one person are not independent."""
+    scores: dict[str, float | None] = {"fd_dinov2": frechet_distance(torch.cat([*made]), torch.cat([*real]))}
+    if (half := len(real) // 2) <= NEIGHBOURS:
+        return scores
+    ours, true = (torch.stack([case[i % len(case)] for i, case in enumerate(cases)]) for cases in (made, real))
+    for prefix, others in (("", ours[half:]), ("real/", true[half:])):
+        scores[f"{prefix}fd_dinov2_half"] = frechet_distance(others, true[:half])
+        scores[f"{prefix}precision"] = share_covered(others, true[:half])
+        scores[f"{prefix}recall"] = share_covered(true[:half], others)
+    return scores

@@ -1,6 +1,7 @@
 """People cut out on white, at one scale from every side, with the camera that saw them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -60,7 +61,8 @@ class Sitting:
                 f"{capture.name}/{frame} has no body fit, which says where the front is. "
                 "Train without cameras, with model.net.cameras=false."
             )
-        views = [self.read(name) for name in spread(capture.cameras, SURVEYS)]
+        widest = capture.cameras[int((capture.poses[:, 2, :3] @ self.front).abs().argmax())]
+        views = [self.read(name) for name in dict.fromkeys([widest, *spread(capture.cameras, SURVEYS)])]
         self.surveys, self.subject = [view.camera for view in views], locate(views)
 
     def portraits(self, names: Sequence[str]) -> Portraits:
@@ -79,7 +81,7 @@ class Sitting:
 
 
 class Groups:
-    """The pictures of a group are of different people, as the generator's are."""
+    """The pictures of a group are drawn independently, as the generator's are."""
 
     notes: Sequence[str] = ()
 
@@ -88,7 +90,7 @@ class Groups:
         self.sitting = lru_cache(SITTINGS)(partial(Sitting, settings=settings))
         if not any(usable_frames(capture, settings) for capture in spread(captures, PROBES)):
             raise UserError(
-                "This data has no A-pose frames, whose names begin with A-. Train on every frame with "
+                "No frame left for training is an A-pose, whose name begins with A-. Train on every frame with "
                 "model.any_pose=true, or make procedural ones with data.people.a_pose=true."
             )
 
@@ -104,8 +106,11 @@ class Groups:
 
     def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, Group]:
         names, pictures, labels = [], [], []
-        for outfit in (index, *rng.integers(len(self), size=self.settings.group - 1)):
-            name, found = self._portrait(self.captures[outfit], rng)
+        members = [self._portrait(self.captures[index], rng)]
+        while len(members) < self.settings.group:
+            with suppress(DataError):  # An unusable outfit is reported when its own turn comes.
+                members.append(self._portrait(self.captures[rng.integers(len(self))], rng))
+        for name, found in members:
             mirrored = self.settings.mirror and rng.random() < 0.5
             names.append(name)
             pictures.append(found.pictures.flip(-1) if mirrored else found.pictures)

@@ -33,7 +33,7 @@ from mvh_models.render.sheet import one_above_another, side_by_side
 PATH_DECAY = 0.01
 AVERAGE_OF = 1024
 """Latents whose mean style truncation moves towards."""
-PIXELS_AT_ONCE = 2**20
+PIXELS_AT_ONCE, MOST_PIXELS = 2**20, 2**26
 VIEWS, PREVIEWED = 8, 32
 
 
@@ -92,7 +92,7 @@ class StyleGAN2(AdversarialFamily):
     def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> list[Case]:
         def load(capture: Capture) -> HeldOutSample:
             if not (frames := usable_frames(capture, self.settings)):
-                raise DataError(f"{capture.folder} has no A-pose frame. model.any_pose=true takes any frame.")
+                raise DataError(f"{capture.folder} has no A-pose frame, and this model draws only that pose.")
             sitting = Sitting(capture, frames[len(frames) // 2], self.settings)
             return HeldOutSample(sitting.portraits(spread(capture.cameras, VIEWS)), int(key_of(capture.name)))
 
@@ -151,6 +151,8 @@ class StyleGAN2(AdversarialFamily):
     def predict(self, request: StyleGANRequest) -> Outputs:
         if not self.settings.net.cameras and request.model_fields_set & {"azimuth", "elevation", "turns"}:
             raise UserError("These weights were trained without cameras, and take no azimuth=, elevation= or turns=.")
+        if request.count > (most := MOST_PIXELS // self.settings.net.size**2):
+            raise UserError(f"count={request.count} is too many at this size. Take {most} at a time, with other seeds.")
         z = self.latents(request.seed, request.count)
         azimuths, elevations = (z.new_full([len(z)], angle) for angle in (request.azimuth, request.elevation))
         pictures = self.generate(z, azimuths, elevations, request.truncation).cpu()

@@ -45,13 +45,13 @@ class StyleGANRequest(Request):
     """Person N comes from seed + N, on any device."""
     truncation: Annotated[float, Field(ge=0, le=2)] = 0.7
     """Below 1, people are nearer to the average one: cleaner, and less varied."""
-    azimuth: float = 0
+    azimuth: Annotated[float, Field(ge=-360, le=360)] = 0
     """Degrees round the person, from the front towards their left."""
     elevation: Annotated[float, Field(ge=-80, le=80)] = 15
     """Degrees above the person's middle. MVHumanNet++'s ring looks down a little."""
     video_frames: Annotated[int, Field(ge=0, le=720)] = 0
     """Also write a loop of this many frames that blends each person into the next."""
-    turns: float = 0
+    turns: Annotated[float, Field(ge=-100, le=100)] = 0
     """How many times that loop goes round the person."""
 
     def label(self) -> str:
