@@ -38,14 +38,3 @@ paper:
   eval: {samples: 1000, lpips: false, frechet: true}
   finetune:
     train: {steps: 30000}
-
-bundled:
-  model:
-    net: {size: 128, channels: 2048}
-    r1: 0.2
-  data:
-    people: {outfits: 3000, held_out: 128, frames: 0, a_pose: true, size: 192, rig: varied}
-  train: {steps: 8000, batch_size: 2, ema: 0.995, clip: null, log_every: 50, validate_every: 1000, save_minutes: 3}
-  eval: {samples: 128, lpips: false, frechet: true}
-  finetune:
-    train: {steps: 1000}

@@ -77,7 +77,7 @@ class AdversarialFamily(Family):
             """A penalty takes steps of its own, so each step counts for less."""
             share, settings = 1 / sum(1 / phase.every for phase in phases if phase.optimizer == name), self.settings
             parameters = self.get_submodule(name).parameters()
-            return torch.optim.Adam(parameters, settings.rate * share, (0.0, 0.99**share), settings.epsilon)
+            return torch.optim.Adam(parameters, settings.rate * share, (0.0, 0.99**share), settings.epsilon, fused=True)
 
         names = "generator", "discriminator"
         return [Stage("adversarial", steps, lambda: {name: optimizer(name) for name in names}, phases, lambda _: 1)]
