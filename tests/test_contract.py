@@ -99,7 +99,8 @@ def test_resuming_is_exact(name, crash_at, mvh, monkeypatch):
 
 def test_two_ranks_match_one(name, mvh, tmp_path):
     """Three samples are shared unevenly, and the run changes its number of ranks after the first step."""
-    command = [f"model={name}", "preset=test", "train.batch_size=3"]
+    # Each rank has fewer threads than a lone process, and would round differently.
+    command = [f"model={name}", "preset=test", "train.batch_size=3", "train.threads=1"]
     mvh("train", *command, "out=one")
     mvh("train", *command, "out=two", "train.max_hours=1e-9")
     printed = finish(launch("train.py", *command, f"out={tmp_path / 'two'}", "train.micro_batch=1", ranks=2))
