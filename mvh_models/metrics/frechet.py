@@ -13,6 +13,7 @@ from mvh_models.geometry.precision import full_precision
 from mvh_models.io.atomic import atomic
 from mvh_models.io.index import read_index
 from mvh_models.io.tensors import read_tensors, write_tensors
+from mvh_models.metrics.image import imagenet_normalised
 from mvh_models.paths import cache_folder
 
 SOURCE = read_index()["dinov2"].sources["backbone"]
@@ -39,8 +40,7 @@ class Dino(nn.Module):
         across = (pictures.shape[2] - pictures.shape[3]) // 2
         x = pad(pictures.to(self.model.device) / 255, (across, across), value=1)
         x = interpolate(x, (SIDE, SIDE), mode="bicubic", antialias=True).clamp(0, 1)
-        mean, deviation = x.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-        return self.model((x - mean) / deviation).pooler_output.cpu()
+        return self.model(imagenet_normalised(x)).pooler_output.cpu()
 
     def remembered(self, pictures: UInt8[Tensor, "n 3 h w"]) -> Features:
         """Kept in the cache under the pixels' hash."""

@@ -47,3 +47,9 @@ def ms_ssim(a: Float[Tensor, "n c h w"], b: Float[Tensor, "n c h w"]) -> Float[T
         product = product * likeness.mean((2, 3)).clamp_min(1e-4) ** (weight / sum(weights))
         a, b = avg_pool2d(a, 2), avg_pool2d(b, 2)
     return product.mean(1)
+
+
+def imagenet_normalised(pictures: Float[Tensor, "n 3 h w"]) -> Float[Tensor, "n 3 h w"]:
+    """From [0, 1] to what VGG and DINO were trained on."""
+    mean, deviation = pictures.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    return (pictures - mean) / deviation

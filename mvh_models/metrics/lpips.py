@@ -11,6 +11,7 @@ from mvh_models.errors import UserError
 from mvh_models.geometry.precision import full_precision
 from mvh_models.io.hub import local_folder
 from mvh_models.io.index import read_index
+from mvh_models.metrics.image import imagenet_normalised
 
 SOURCE = read_index()["lpips"].sources["backbone"]
 BACKBONE = SOURCE.location
@@ -37,8 +38,7 @@ class LPIPS(nn.Module):
     @full_precision
     def forward(self, pictures: Float[Tensor, "n 3 h w"], truth: Float[Tensor, "3 h w"]) -> Float[Tensor, "n"]:
         """Distance of each picture from the truth; all are in [0, 1] and at least 32 pixels a side."""
-        mean, deviation = truth.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-        x = ((torch.cat([truth[None], pictures]) - mean) / deviation).contiguous(memory_format=torch.channels_last)
+        x = imagenet_normalised(torch.cat([truth[None], pictures])).contiguous(memory_format=torch.channels_last)
         weights, distance = iter(self.linear), truth.new_zeros(len(pictures))
         for layer in self.features:
             if isinstance(layer, nn.MaxPool2d):

@@ -10,9 +10,8 @@ from torch.nn.functional import interpolate, normalize, silu
 from mvh_models.families.lara.settings import NetSettings
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.precision import full_precision
+from mvh_models.metrics.image import imagenet_normalised
 from mvh_models.nn.transformer import Block, PatchEmbedding, layer_norm
-
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def harmonics(vectors: Float[Tensor, "... 3"]) -> Float[Tensor, "... 16"]:
@@ -48,12 +47,11 @@ class VisionTransformer(nn.Module):
         self.norm = layer_norm(width)
 
     def forward(self, pictures: Float[Tensor, "views 3 h w"]) -> Float[Tensor, "views rows columns width"]:
-        mean, spread = (pictures.new_tensor(values)[:, None, None] for values in IMAGENET)
         grid = [side // self.net.patch for side in pictures.shape[2:]]
         table = self.pos_embed[:, 1:].mT.unflatten(2, (self.net.positions, -1))
         if list(table.shape[2:]) != grid:
             table = interpolate(table, grid, mode="bicubic", antialias=True)
-        patches = self.patch_embed((pictures - mean) / spread) + table.flatten(2).mT
+        patches = self.patch_embed(imagenet_normalised(pictures)) + table.flatten(2).mT
         first = (self.cls_token + self.pos_embed[:, :1]).expand(len(pictures), -1, -1)
         return self.norm(self.blocks(torch.cat([first, patches], 1)))[:, 1:].unflatten(1, grid)
 
