@@ -41,6 +41,9 @@ def _existing(text: str) -> str:
     return str(path)
 
 
+Existing = tuple[Annotated[str, AfterValidator(_existing)], ...]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
@@ -67,6 +70,10 @@ class ModelSettings(Settings):
     def crop_size(self) -> int | None:
         """The `size` that training gives to `Capture.closeup`, and so the one for `mvh prepare`."""
         return None
+
+    def own_data(self) -> bool:
+        """Whether they name files of the user's to train on, besides data.root."""
+        return False
 
     def pinned(self) -> Self:
         """With what it borrows fixed at today's version."""
@@ -130,8 +137,17 @@ class TurntableRequest(CaptureRequest):
     """Length of the turntable, at 24 frames a second."""
 
 
+class PosedRequest(Request):
+    smpl: Folder | None = None
+    """A file of SMPL or SMPL-X parameters (.npz, .npy, .json, .pkl); without it, a standing pose."""
+    frame: Natural | None = None
+    """One frame of a sequence, from 0; by default the pictures are spread evenly over it."""
+    up: Axis | None = None
+    """The file's up axis, where its kind does not settle it and the person is not upright; -y in a camera's frame."""
+
+
 class PhotoRequest(Request):
-    input: tuple[Annotated[str, AfterValidator(_existing)], ...] = ()
+    input: Existing = ()
     """Photos separated by commas, or a folder of them; without it, two of a procedural person."""
 
     def label(self) -> str:

@@ -76,8 +76,8 @@ class Evaluation:
     """A baseline's are named `baseline/score`. None marks a score that could not be had."""
     prediction: Tensor | None = None
     preview: Tensor | None = None
-    features: tuple[Tensor, Tensor] | None = None
-    """Of generated and of real pictures, for the scores that compare whole sets."""
+    features: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    """Of generated and of real pictures, for the scores that compare whole sets. The key goes before their names."""
 
 
 def novel_view_protocol(scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:

@@ -19,11 +19,11 @@ from mvh_models.diffusion.pictures import colour_scores
 from mvh_models.diffusion.prompts import paraphrase
 from mvh_models.families.pose_diffusion.family import new_controlnet
 from mvh_models.families.pose_diffusion.framing import frame_body, viewpoint
-from mvh_models.families.pose_diffusion.poses import requested_bodies
 from mvh_models.families.pose_diffusion.settings import PoseRequest
 from mvh_models.geometry.batch import stack
 from mvh_models.io.index import Source
 from mvh_models.render.body_maps import BodyMaps
+from mvh_models.synthetic.requested import requested_bodies
 from mvh_models.zoo.checkpoint import find_checkpoint
 from mvh_models.zoo.folder import save_model
 from mvh_models.zoo.registry import build_family
@@ -50,7 +50,7 @@ def pixels(path):
 
 
 def maps_of(kind, azimuth=0, size=(192, 256)):
-    body, (posed,), up = requested_bodies(PoseRequest(), BodySettings())
+    body, (posed,), up = requested_bodies(PoseRequest(), 1, BodySettings())
     return BodyMaps(body, posed, frame_body(posed, viewpoint(posed, up, azimuth, 0), up, *size))((kind,)).float()
 
 

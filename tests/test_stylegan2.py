@@ -5,7 +5,6 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
-import scipy.linalg
 import torch
 from helpers import finish, launch, log_of, settings_of, weights
 from PIL import Image
@@ -14,11 +13,11 @@ from torch import nn
 import mvh_models
 from mvh_models.data.white import silhouette
 from mvh_models.engine.datasets import open_splits
-from mvh_models.families.stylegan2.dataset import Groups, Sitting, camera_labels
 from mvh_models.gan.augment import augmented
+from mvh_models.gan.cameras import camera_labels, cameras_of, label_parts
 from mvh_models.gan.chance import Chance
 from mvh_models.gan.linear import blur, doubled, halved, warped
-from mvh_models.metrics import frechet
+from mvh_models.gan.portraits import Groups, Sitting
 from mvh_models.zoo.registry import build_family
 
 TRAIN = ("train", "model=stylegan2", "preset=test")
@@ -51,19 +50,25 @@ def test_labels_say_where_the_camera_stands(adults):
     front, left = camera_labels(torch.tensor([0.0, 90]), torch.tensor([0.0, 30]))[:, :16].view(2, 4, 4)
     torch.testing.assert_close(front, torch.tensor([[1, 0, 0, 0], [0, -1, 0, 0], [0, 0, -1, 2.7], [0, 0, 0, 1]]))
     torch.testing.assert_close(left[:3, 3], 2.7 * torch.tensor([0.75**0.5, 0.5, 0]))
+    parts = torch.tensor([[-120.0], [25], [3], [2]])
+    torch.testing.assert_close(torch.stack(label_parts(camera_labels(*parts))), parts)
+    pixels, depth = cameras_of(camera_labels(*parts), 20, 40)[0].project(torch.zeros(1, 3))
+    torch.testing.assert_close(torch.cat([pixels[0], depth]), torch.tensor([10.0, 20, 3]))
     capture = adults[0]
-    found = Sitting(capture, "0025", settings_of("stylegan2", "demo").model).portraits(capture.cameras)
-    right_hip, left_hip = capture.keypoints2d("0025", capture.cameras[found.azimuths.abs().argmin()])[[9, 12], 0]
+    found = Sitting(capture, "0025", settings_of("stylegan2", "demo").model.net).portraits(capture.cameras)
+    right_hip, left_hip = capture.keypoints2d("0025", capture.cameras[label_parts(found.labels)[0].abs().argmin()])[
+        [9, 12], 0
+    ]
     assert left_hip - right_hip > 15
-    outlines = silhouette(found.pictures.transpose(0, 1) / 255)
+    outlines = found.pictures[:, 3] > 127
     assert not outlines[:, [0, -1]].any() and outlines.any(2).sum(1).min() > 40
 
 
 def test_an_a_pose_is_as_tall_from_the_front_as_from_the_side():
     settings = settings_of("stylegan2", "demo", **{"data.people.rig": "ring", "data.people.held_out": 1})
     (capture,) = open_splits(settings.data, wanted=["test"]).test
-    found = Sitting(capture, capture.frames[0], settings.model).portraits(capture.cameras)
-    heights = silhouette(found.pictures.transpose(0, 1) / 255).any(2).sum(1)
+    found = Sitting(capture, capture.frames[0], settings.model.net).portraits(capture.cameras)
+    heights = (found.pictures[:, 3] > 127).any(2).sum(1)
     assert heights.max() < 1.1 * heights.min()
 
 
@@ -197,29 +202,26 @@ def test_other_pickles_are_refused(mvh, tmp_path, monkeypatch):
         assert message in mvh("infer", f"checkpoint={name}.pkl", status=2)
 
 
-def test_the_frechet_distance_is_the_usual_one_and_recall_shows_collapse():
-    torch.manual_seed(0)
-    real, other = torch.randn(400, 6) @ torch.randn(6, 6), torch.randn(400, 6) + 1
-    a, b = np.cov(real.T), np.cov(other.T)
-    expected = (real - other).mean(0).square().sum() + np.trace(a + b - 2 * scipy.linalg.sqrtm(a @ b).real)
-    assert frechet.frechet_distance(real, other) == pytest.approx(float(expected), rel=1e-5)
-    scores = frechet.set_scores((real[0] + 0.01 * other).split(1), real.split(1))
-    assert scores["recall"] < 0.02 < 0.8 < scores["real/recall"] and scores["precision"] == 1
-    assert scores["fd_dinov2_half"] > 20 * scores["real/fd_dinov2_half"]
+def test_a_warm_up_copies_and_hands_over_to_the_game(mvh):
+    quick = ["model.net.encoder=true", "model.net.matte=true", "model.net.places=16", "model.optimizer=muon"]
+    words = [*TRAIN, *quick, "model.warm_up=0.9", "model.warm_rate=0.02", "model.fresh_fakes=false", "train.steps=40"]
+    mvh(*words, "out=run")
+    log = log_of("run")
+    assert [row["stage"] for row in log] == ["warm_up"] * 36 + ["adversarial"] * 4
+    assert log[35]["copy"] < log[0]["copy"] / 2 and "generator/copy" in log[-1]
+    assert "net.encoder=true" in mvh(*TRAIN, "model.warm_up=0.5", status=2)
 
 
-def test_sets_are_scored_over_all_cases_and_real_features_are_kept(mvh, tmp_path, monkeypatch):
-    from transformers import Dinov2Config, Dinov2Model
+def test_the_bundled_model_turns_as_it_is_asked():
+    model = mvh_models.load("stylegan2")
+    z, level = model.latents(0, 16), torch.full([16], 10.0)
+    masks = {turn: silhouette(model.generate(z, 0 * level + turn, level).transpose(0, 1)) for turn in (0, 90, -90)}
+    widths = {turn: mask.any(1).sum(1) for turn, mask in masks.items()}
+    assert (widths[0] > 1.5 * widths[90]).all()
 
-    monkeypatch.setattr(frechet, "SOURCE", frechet.SOURCE.model_copy(update={"location": "nobody/nothing"}))
-    assert "mvh download dinov2" in mvh(*TRAIN, "out=run", "eval.frechet=true")
-    config = Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, patch_size=56)
-    Dinov2Model(config).save_pretrained(tmp_path / "dino")
-    monkeypatch.setattr(frechet, "SOURCE", SimpleNamespace(fetch=lambda: tmp_path / "dino", revision=str(tmp_path)))
-    forward, calls = frechet.Dino.forward, []
-    monkeypatch.setattr(frechet.Dino, "forward", lambda self, x: calls.append(len(x)) or forward(self, x))
-    assert "fd_dinov2" in mvh("evaluate", "checkpoint=run", "out=a")
-    assert calls == [8] * 4
-    mvh("evaluate", "checkpoint=run", "out=b")
-    assert Path("a/metrics.json").read_text() == Path("b/metrics.json").read_text()
-    assert calls == [8] * 6
+    def toes(mask):
+        """How far right of the body the lowest rows lie."""
+        columns, low = torch.arange(mask.shape[1]).float(), mask[mask.any(1)][-4:]
+        return (low * columns).sum() / low.sum() - (mask * columns).sum() / mask.sum()
+
+    assert sum(toes(left) < toes(right) for left, right in zip(masks[90], masks[-90], strict=True)) >= 14

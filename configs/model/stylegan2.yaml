@@ -25,6 +25,27 @@ demo:
   finetune:
     train: {steps: 500}
 
+bundled:
+  model:
+    net: {size: 128, latent: 48, mapping_pace: 0.5, places: 64, encoder: true, matte: true}
+    optimizer: muon
+    fresh_fakes: false
+    rate: 0.006
+    generator_pace: 0.15
+    momentum: 0.5
+    copying: 30
+    augment: 0
+    path_length: 0
+    warm_up: 1
+    cool_down: 0.3
+  data:
+    people: {outfits: 1000, held_out: 128, frames: 0, a_pose: true, size: 192, rig: varied}
+  train: {steps: 10000, batch_size: 2, ema: 0.995, clip: null, validate_every: 1000, save_minutes: 2}
+  eval: {samples: 128, lpips: false, frechet: true}
+  finetune:
+    model: {warm_up: 0}
+    train: {steps: 4500}
+
 paper:
   model:
     net: {size: 1024, shape: square, latent: 512, mapping: 8, channels: 32768, most_channels: 512}

@@ -136,16 +136,18 @@ def _without_padding(basis: np.ndarray) -> np.ndarray:
     return basis[..., : used.max(initial=-1) + 1]
 
 
-def find_body_file(name: str, models: str | Path) -> Path | None:
-    """The neutral file of `smplx` or `smpl` under a folder, by any of the names it is distributed under."""
+def body_files(models: str | Path) -> list[Path]:
     folder = Path(models).expanduser()
     if not folder.is_dir():
         raise UserError(f"body.models={models} is not a folder. Give the folder that holds the SMPL or SMPL-X files.")
+    return [path for depth in range(4) for path in sorted(folder.glob("*/" * depth + "*"))]
+
+
+def find_body_file(name: str, models: str | Path) -> Path | None:
+    """The neutral file of `smplx` or `smpl` under a folder, by any of the names it is distributed under."""
     prefixes = ("smplx_neutral",) if name == "smplx" else ("smpl_neutral", "basicmodel_neutral")
-    files = [path for depth in range(4) for path in sorted(folder.glob("*/" * depth + "*"))]
-    return next(
-        (p for p in files if p.name.lower().startswith(prefixes) and p.suffix.lower() in (".npz", ".pkl")), None
-    )
+    named = (path for path in body_files(models) if path.name.lower().startswith(prefixes))
+    return next((path for path in named if path.suffix.lower() in (".npz", ".pkl")), None)
 
 
 @cache

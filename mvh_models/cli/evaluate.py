@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from mvh_models.cli.usage import list_settings
 from mvh_models.config import BodySettings, DataSettings, EvalSettings, Flat, Folder, Settings, build, dump, flatten
 from mvh_models.engine.recipe import read_recipe
 from mvh_models.errors import UserError
+from mvh_models.gan.settings import PortraitSettings
 from mvh_models.zoo.checkpoint import Checkpoint, find_checkpoint
 from mvh_models.zoo.registry import find_family
 
@@ -34,6 +37,10 @@ class EvaluateSettings(Settings):
     """The result folder; by default under outputs/. Earlier results are moved aside, never overwritten."""
     save_images: bool = False
     """Also write the model's pictures, laid out as predictions= reads them."""
+    fid: Annotated[int, Field(ge=2, le=1_000_000)] | None = None
+    """For stylegan2 and get3d, also score FID with this many samples; published figures take 50000."""
+    inception: Folder | None = None
+    """The file of Inception weights for FID; by default torch-fidelity's is downloaded (96 MB)."""
     data: DataSettings = DataSettings()
     body: BodySettings = BodySettings()
     eval: EvalSettings = EvalSettings()
@@ -64,6 +71,8 @@ def run(typed: dict[str, str]) -> int:
     checkpoint = find_checkpoint(name) if name else None
     if checkpoint:
         checkpoint.require_family(settings.model)
+    if settings.fid and (settings.predictions or not isinstance(checkpoint and checkpoint.settings, PortraitSettings)):
+        raise UserError("fid= is for the checkpoints of stylegan2 and get3d. Leave it out.")
     inherited, record = _from_run(checkpoint, typed)
     settings = build(EvaluateSettings, inherited | typed)
     out = Path(settings.out or Path("outputs", "evaluate", Path(settings.predictions or str(name)).resolve().name))
@@ -74,17 +83,21 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
     from mvh_models.data.views import held_out_views
     from mvh_models.engine.datasets import describe_data, open_splits, trained_on
     from mvh_models.engine.evaluation import evaluate_cases, require_samples, summary
+    from mvh_models.engine.fid import fid
     from mvh_models.engine.predictions import Prediction, prediction_cases
     from mvh_models.engine.runtime import start_runtime
     from mvh_models.family import novel_view_protocol
+    from mvh_models.gan.portraitist import Portraitist
     from mvh_models.io.atomic import write_json
     from mvh_models.io.outputs import set_aside, write_outputs
+    from mvh_models.metrics.inception import usual_weights
     from mvh_models.metrics.scorer import ImageScorer
     from mvh_models.zoo.folder import load
 
     protocol = settings.eval
     with start_runtime("fp32") as runtime:
-        test = open_splits(settings.data, record, wanted=["test"]).test
+        splits = open_splits(settings.data, record, wanted=["test", "train"] if settings.fid else ["test"])
+        test = splits.test
         if checkpoint and record is None and (seen := trained_on(checkpoint.folder.parent / "splits.json", test)):
             runtime.say(
                 f"Warning: this run trained on {len(seen)} of these outfits ({seen[0]}), so they are not held out."
@@ -111,8 +124,13 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
             cases = list(model.cases(test, protocol, protocol.samples))
             report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer), pictures)
         require_samples(report)
+        method = describe_scores(scorer, protocol)
+        if settings.fid:
+            assert isinstance(model, Portraitist)
+            weights = Path(settings.inception) if settings.inception else usual_weights()
+            report.overall["fid"], method["fid"] = fid(runtime, model, splits.train, settings.fid, weights)
         if runtime.is_main:
-            document = report.document(describe_scores(scorer, protocol), describe_data(settings.data, len(test)))
+            document = report.document(method, describe_data(settings.data, len(test)))
             preview = {} if report.preview is None else {"preview.png": report.preview}
             write_outputs(out, {"metrics.json": document, **preview})
             print(summary(document, out / "metrics.json"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import roma
 import torch
+from torch.nn.functional import pad
 
 from mvh_models.body.model import SOURCES, Body, BodyParams, PosedBody, find_body_file, load_body
 from mvh_models.config import BodySettings
@@ -19,21 +20,24 @@ PROBED_OUTFITS, PROBED_FRAMES = 50, 8
 BODY_ANGLES, HAND_ANGLES = 63, 45
 
 
-def on_open_body(fit: BodyParams) -> BodyParams:
+def on_body(fit: BodyParams, model: str) -> BodyParams:
     """The fit's joint angles and pelvis position. Shape, expression and PCA hands mean nothing without its files."""
-    if fit.model == "open":
+    if fit.model == model:
         return fit
-    pelvis = fit.transl.new_tensor(REST_PELVIS[fit.model])
+    if fit.model == "open":
+        pelvis = load_body().joint_regressor[0] @ load_body().template
+    else:
+        pelvis = fit.transl.new_tensor(REST_PELVIS[fit.model])
     shift = {"smplx": pelvis, "origin": roma.rotvec_to_rotmat(fit.global_orient) @ pelvis, "pelvis": 0 * pelvis}
     left, right = (
         hand if hand is not None and hand.shape[1] == HAND_ANGLES else None
         for hand in (fit.left_hand_pose, fit.right_hand_pose)
     )
     return BodyParams(
-        "open",
+        model,
         betas=torch.zeros_like(fit.betas[:, :1]),
         global_orient=fit.global_orient,
-        body_pose=fit.body_pose[:, :BODY_ANGLES],
+        body_pose=pad(fit.body_pose[:, :BODY_ANGLES], (0, 6 * (model == "smpl"))),
         transl=fit.transl + shift[fit.anchor],
         left_hand_pose=left,
         right_hand_pose=right,
@@ -56,7 +60,7 @@ class FittedBodies:
         if (fit := capture.body(frame)) is None:
             raise DataError(f"{where} has no body fit, or one that failed.")
         if self.stand_in and fit.model in REST_PELVIS:
-            fit = on_open_body(fit)
+            fit = on_body(fit, "open")
         if fit.model != self.body.name:
             raise DataError(f"{where} is fitted with the {fit.model} body, and the others with {self.body.name}.")
         return self.body.standardised(fit)

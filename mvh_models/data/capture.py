@@ -275,6 +275,10 @@ class Capture(ABC):
         found = (find_picture(self.folder / masks / camera, frame + self.mask_tail) for masks in self.masks)
         return next(filter(None, found), None)
 
+    def texture_file(self) -> Path | None:
+        """The person's colours in the open body's layout, where the capture has them."""
+        return first_file(self.folder / "texture.png")
+
     def normals(self, frame: str, camera: str) -> Float[Tensor, "3 h w"] | None:
         """Unit normals in the camera's OpenCV axes, at the picture's stored size; 0 off the person."""
         return None

@@ -100,7 +100,7 @@ def evaluate_cases(
     """Shards are not padded, so every case counts once. `pictures` receives each prediction under its case's name."""
     rows: list[tuple[int, dict[str, Any]]] = []
     previews: list[Tensor] = []
-    features: list[tuple[int, tuple[Tensor, Tensor]]] = []
+    features: list[tuple[int, dict[str, tuple[Tensor, Tensor]]]] = []
     shard = list(enumerate(cases))[runtime.rank :: runtime.ranks]
     for index, case in progress(shard, "scoring", leave=False, disable=not runtime.is_main):
         try:
@@ -119,8 +119,11 @@ def evaluate_cases(
                 write_image(path, evaluation.prediction)
     ordered = [row for _, row in sorted(runtime.gather(rows), key=lambda pair: pair[0])]
     samples, skipped = ([row for row in ordered if ("scores" in row) == scored] for scored in (True, False))
-    pairs = [pair for _, pair in sorted(runtime.gather(features), key=lambda found: found[0])]
-    overall = set_scores(*zip(*pairs, strict=True)) if pairs else {}
+    sets = [pairs for _, pairs in sorted(runtime.gather(features), key=lambda found: found[0])]
+    overall: Scores = {}
+    for prefix in sets[0] if sets else ():
+        made, real = zip(*(pairs[prefix] for pairs in sets), strict=True)
+        overall |= set_scores(made, real, prefix)
     return Report(samples, skipped, one_above_another(previews) if previews else None, overall)
 
 

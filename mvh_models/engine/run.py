@@ -63,7 +63,8 @@ class Run:
         torch.manual_seed(settings.seed)
         family = build_family(settings.model)
         family.body = settings.body
-        self.lineage: dict[str, Any] = {"earlier_commands": [], "procedural_only": settings.data.root is None}
+        procedural = settings.data.root is None and not settings.model.own_data()
+        self.lineage: dict[str, Any] = {"earlier_commands": [], "procedural_only": procedural}
         if settings.init:
             # A resumed run takes this from its own export, as the starting weights may be gone.
             exported = (folder.model / CONFIG).is_file() and resumed is not None

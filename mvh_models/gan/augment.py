@@ -51,5 +51,8 @@ def _recoloured(pictures: Pictures, chance: Chance, p: float) -> Pictures:
 
 @full_precision
 def augmented(pictures: Pictures, chance: Chance, probability: float) -> Pictures:
-    """Pictures are from -1 to 1."""
-    return _recoloured(_moved(pictures, chance, probability), chance, probability) if probability else pictures
+    """Pictures are from -1 to 1. Masks, which have one channel, are only moved."""
+    if not probability:
+        return pictures
+    moved = _moved(pictures, chance, probability)
+    return _recoloured(moved, chance, probability) if pictures.shape[1] == 3 else moved

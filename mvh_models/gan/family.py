@@ -1,10 +1,9 @@
-"""The base of the adversarial families: the logistic game, lazy R1 and adaptive augmentation."""
+"""The base of the adversarial families: the logistic game, lazy R1, adaptive augmentation and a warm start."""
 
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 from jaxtyping import Float, Int, UInt8
@@ -12,18 +11,26 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from mvh_models.family import Family, Losses, Phase, Stage
-from mvh_models.gan.augment import Pictures, augmented
+from mvh_models.gan.augment import augmented
 from mvh_models.gan.chance import Chance
+from mvh_models.gan.encoder import Encoder
+from mvh_models.gan.latents import Latents
+from mvh_models.gan.leftovers import Leftovers
+from mvh_models.gan.linear import Maps
 from mvh_models.gan.networks import Discriminator, Labels
 from mvh_models.gan.settings import AdversarialSettings
+from mvh_models.nn.optimizers import Muon, held
 
 STREAMS = 8
 """Of random numbers that one sample's seed gives."""
+MUON_PACE = 10
+"""Weights are stored with unit variance, and can take far larger steps than biases."""
+WARM_UP, ADVERSARIAL = "warm_up", "adversarial"
 
 
 @dataclass(frozen=True)
 class Group:
-    pictures: UInt8[Tensor, "*batch group 3 h w"]
+    pictures: UInt8[Tensor, "*batch group channels h w"]
     labels: Float[Tensor, "*batch group 25"]
     seed: Int[Tensor, "*batch"]
 
@@ -32,80 +39,120 @@ class Group:
         return Chance(seeds, group or self.labels.shape[1], self.labels.device)
 
     @property
-    def real(self) -> Pictures:
+    def real(self) -> Maps:
         return self.pictures.flatten(0, 1) / 127.5 - 1
 
 
-@contextmanager
-def _held(module: nn.Module) -> Iterator[None]:
-    """What is computed here sends no gradient to the module's weights."""
-    module.requires_grad_(False)
-    try:
-        yield
-    finally:
-        module.requires_grad_(True)
+@dataclass(frozen=True)
+class Fakes:
+    pictures: Sequence[Maps]
+    """For each discriminator in play, from -1 to 1."""
+    layers: Maps
+    """What `copy_errors` reads."""
+    penalties: dict[str, Tensor] = field(default_factory=dict)
 
 
 class AdversarialFamily(Family):
     settings: AdversarialSettings
     generator: nn.Module
     discriminator: Discriminator
+    encoder: Encoder | None
     augmentation: Tensor
 
     def __init__(self, settings: AdversarialSettings) -> None:
         super().__init__(settings)
         self.register_buffer("augmentation", torch.zeros(()))
-        self.saturated = False
+        self.saturated, self.leftovers = False, Leftovers()
 
     @abstractmethod
-    def fakes(self, labels: Labels, chance: Chance) -> Pictures:
-        """As training draws them, from -1 to 1."""
+    def fakes(self, batch: Group, chance: Chance, latents: Latents | None = None) -> Fakes:
+        """As training draws them. Without `latents`, from random ones with mixed styles."""
+
+    def copy_errors(self, fakes: Fakes, batch: Group) -> Float[Tensor, "n"]:
+        return (fakes.layers - batch.real).abs().mean((1, 2, 3))
+
+    def reals(self, batch: Group) -> Sequence[Maps]:
+        return [batch.real[:, :3]]
+
+    def conditions(self, batch: Group) -> Labels:
+        """What the discriminators are told of the cameras."""
+        return batch.labels.flatten(0, 1)
+
+    def judges(self, stage: str | None = None) -> Sequence[Discriminator]:
+        """Those in play in a stage, which are the first ones of all."""
+        return [self.discriminator]
 
     def generator_penalties(self) -> Sequence[Phase]:
         """At most one: the generator's rate allows for its steps."""
         return ()
 
     def stages(self, steps: int) -> list[Stage]:
+        warm = int(steps * self.settings.warm_up)
+        return [stage for stage in (self._warm_up(warm), *self.games(steps - warm)) if stage.steps]
+
+    def games(self, steps: int) -> list[Stage]:
+        return [self.game(ADVERSARIAL, steps)]
+
+    def game(self, name: str, steps: int) -> Stage:
+        settings = self.settings
         phases = (
             Phase("generator", self.generator_loss, "generator"),
             *self.generator_penalties(),
             Phase("discriminator", self.discriminator_loss, "discriminator", after=self._steer_augmentation),
-            *[Phase("r1", self.r1_loss, "discriminator", self.settings.r1_every)] * (self.settings.r1 > 0),
+            *[Phase("r1", self.r1_loss, "discriminator", settings.r1_every)] * (settings.r1 > 0),
         )
 
-        def optimizer(name: str) -> torch.optim.Optimizer:
-            """A penalty takes steps of its own, so each step counts for less."""
-            share, settings = 1 / sum(1 / phase.every for phase in phases if phase.optimizer == name), self.settings
-            parameters = self.get_submodule(name).parameters()
-            return torch.optim.Adam(parameters, settings.rate * share, (0.0, 0.99**share), settings.epsilon, fused=True)
+        def optimizers() -> dict[str, torch.optim.Optimizer]:
+            made: dict[str, torch.optim.Optimizer] = {}
+            for side, networks in (("generator", self._makers()), ("discriminator", nn.ModuleList(self.judges(name)))):
+                # A penalty takes steps of its own, so each step counts for less.
+                share = 1 / sum(1 / phase.every for phase in phases if phase.optimizer == side)
+                rate = settings.rate * share * (settings.generator_pace if side == "generator" else 1)
+                made[side] = self._optimizer(networks, rate, (settings.momentum**share, 0.99**share))
+            return made
 
-        names = "generator", "discriminator"
-        return [Stage("adversarial", steps, lambda: {name: optimizer(name) for name in names}, phases, lambda _: 1)]
+        return Stage(name, steps, optimizers, phases, lambda done: min((1 - done) / (settings.cool_down or 1e-9), 1))
 
-    def _verdicts(self, pictures: Pictures, batch: Group, chance: Chance) -> Float[Tensor, "n"]:
-        seen = augmented(pictures, chance, min(float(self.augmentation), self.settings.augment))
-        return self.discriminator(seen, batch.labels.flatten(0, 1), self.settings.group)
+    def _optimizer(self, networks: nn.Module, rate: float, betas: tuple[float, float]) -> torch.optim.Optimizer:
+        if self.settings.optimizer == "adam":
+            return torch.optim.Adam(networks.parameters(), rate, betas, self.settings.epsilon, fused=True)
+        muon = Muon(networks.parameters(), rate, 0, self.settings.epsilon, betas[0])
+        muon.param_groups[1]["lr"] *= MUON_PACE
+        return muon
+
+    def _verdicts(self, pictures: Sequence[Maps], batch: Group, chance: Chance) -> Float[Tensor, "judges n"]:
+        probability, labels = min(float(self.augmentation), self.settings.augment), self.conditions(batch)
+        pairs = zip(self.judges(), pictures, strict=False)
+        return torch.stack(
+            [judge(augmented(x, chance, probability), labels, self.settings.group) for judge, x in pairs]
+        )
+
+    def _drawn(self, batch: Group, chance: Chance) -> Fakes:
+        return self._copies(batch, chance, self.settings.group // 2) if self.encoder else self.fakes(batch, chance)
 
     def generator_loss(self, batch: Group, step: int) -> Losses:
         chance = batch.chance(0)
-        fakes = self.fakes(batch.labels.flatten(0, 1), chance)
-        with _held(self.discriminator):
-            return Losses({"fake": softplus(-self._verdicts(fakes, batch, chance)).mean()})
+        fakes = self._drawn(batch, chance)
+        if not self.settings.fresh_fakes:
+            self.leftovers.keep(batch, fakes.pictures)
+        with held(*self.judges()):
+            verdicts = self._verdicts(fakes.pictures, batch, chance)
+        return Losses({"fake": softplus(-verdicts).mean(1).sum(), **fakes.penalties})
 
     def discriminator_loss(self, batch: Group, step: int) -> Losses:
         chance = batch.chance(1)
-        with torch.no_grad():
-            fakes = self.fakes(batch.labels.flatten(0, 1), chance)
-        fake, real = (self._verdicts(pictures, batch, chance) for pictures in (fakes, batch.real))
-        logged = {"real_sign": real.sign().mean(), "augmentation": self.augmentation.clone()}
-        return Losses({"fake": softplus(fake).mean(), "real": softplus(-real).mean()}, logged)
+        source = chance if self.settings.fresh_fakes else batch.chance(0)
+        fakes = self.leftovers.take(batch, lambda: self._drawn(batch, source).pictures)
+        fake, real = (self._verdicts(pictures, batch, chance) for pictures in (fakes, self.reals(batch)))
+        logged = {"real_sign": real[0].sign().mean(), "augmentation": self.augmentation.clone()}
+        return Losses({"fake": softplus(fake).mean(1).sum(), "real": softplus(-real).mean(1).sum()}, logged)
 
     def r1_loss(self, batch: Group, step: int) -> Losses:
-        real = batch.real.requires_grad_()
-        verdicts = self._verdicts(real, batch, batch.chance(2))
-        (slopes,) = torch.autograd.grad(verdicts.sum(), real, create_graph=True)
-        weight = self.settings.r1 / 2 * self.settings.r1_every
-        return Losses({"penalty": weight * slopes.square().sum((1, 2, 3)).mean() + 0 * verdicts.mean()})
+        reals = [pictures.requires_grad_() for pictures in self.reals(batch)]
+        verdicts = self._verdicts(reals, batch, batch.chance(2))
+        slopes = torch.autograd.grad(verdicts.sum(), reals, create_graph=True)
+        steepness = sum(slope.square().sum((1, 2, 3)).mean() for slope in slopes)
+        return Losses({"penalty": self.settings.r1 / 2 * self.settings.r1_every * steepness + 0 * verdicts.mean()})
 
     def _steer_augmentation(self, means: dict[str, Tensor], samples: int) -> None:
         settings = self.settings
@@ -118,3 +165,26 @@ class AdversarialFamily(Family):
                 "pictures by heart. More outfits, or a larger model.r1, would help.",
                 file=sys.stderr,
             )
+
+    def _warm_up(self, steps: int) -> Stage:
+        def optimizers() -> dict[str, torch.optim.Optimizer]:
+            return {"generator": self._optimizer(self._makers(), self.settings.warm_rate, (0.9, 0.99))}
+
+        phases = (Phase("copy", self.copy_loss, "generator"),)
+        return Stage(WARM_UP, steps, optimizers, phases, lambda done: min(done / 0.03, (1 - done) / 0.7, 1))
+
+    def _makers(self) -> nn.Module:
+        return nn.ModuleList(filter(None, [self.generator, self.encoder]))
+
+    def _copies(self, batch: Group, chance: Chance, count: int) -> Fakes:
+        """The first `count` of each group copy its real pictures, and the others come from random latents."""
+        assert self.encoder is not None
+        latents, nats = self.encoder(batch.real, chance)
+        copying = (torch.arange(len(latents), device=latents.device) % self.settings.group < count).float()
+        fakes = self.fakes(batch, chance, torch.lerp(chance.normal(latents.shape[1]), latents, copying[:, None]))
+        errors = {"copy": self.copy_errors(fakes, batch), "prior": self.settings.prior * nats}
+        terms = {key: self.settings.copying * (value * copying).sum() / copying.sum() for key, value in errors.items()}
+        return replace(fakes, penalties=fakes.penalties | terms)
+
+    def copy_loss(self, batch: Group, step: int) -> Losses:
+        return Losses(self._copies(batch, batch.chance(4), self.settings.group).penalties)

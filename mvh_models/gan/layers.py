@@ -8,21 +8,24 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, conv_transpose2d, leaky_relu, linear
 
 from mvh_models.gan.chance import Chance
-from mvh_models.gan.linear import Maps, blur, halved
-from mvh_models.gan.settings import StyleSettings
+from mvh_models.gan.linear import Maps, blur, doubled, halved
+from mvh_models.gan.settings import MAPPING_PACE, StyleSettings
 from mvh_models.geometry.precision import full_precision
 
 SLOPE, GAIN = 0.2, sqrt(2)
 """Of the leaky ReLU. It commutes with a positive factor, so the gain goes on the weights and not on the maps."""
-MAPPING_PACE = 0.01
 
 
 def _limited(x: Tensor, limit: float | None, gain: float = 1) -> Tensor:
     return x if limit is None else x.clamp(-limit * gain, limit * gain)
 
 
-def _unit(x: Float[Tensor, "n c"]) -> Float[Tensor, "n c"]:
+def unit(x: Float[Tensor, "n c"]) -> Float[Tensor, "n c"]:
     return x * (x.square().mean(1, keepdim=True) + 1e-8).rsqrt()
+
+
+def _rows(x: Maps) -> Float[Tensor, "n pixels c"]:
+    return x.movedim(1, -1).flatten(1, 2)
 
 
 class Dense(nn.Module):
@@ -35,24 +38,24 @@ class Dense(nn.Module):
 
     @full_precision
     def forward(self, x: Float[Tensor, "n inputs"]) -> Float[Tensor, "n outputs"]:
-        x = self.gain * linear(x.float() / sqrt(x.shape[1]), self.weight, self.bias)
+        x = torch.addmm(self.bias, x.float(), self.weight.T, beta=self.gain, alpha=self.gain / sqrt(x.shape[1]))
         return leaky_relu(x, SLOPE) if self.rectified else x
 
 
 class Mapping(nn.Module):
     """From a latent, a label or both. A size of 0 leaves one out."""
 
-    def __init__(self, latent: int, label: int, width: int, depth: int) -> None:
+    def __init__(self, latent: int, label: int, width: int, depth: int, pace: float = MAPPING_PACE) -> None:
         super().__init__()
-        self.embed = Dense(label, width) if label else None
+        self.latent, self.embed = latent, Dense(label, width) if label else None
         inputs = [latent + width * bool(label), *[width] * (depth - 1)]
-        self.layers = nn.Sequential(*(Dense(size, width, True, MAPPING_PACE) for size in inputs))
+        self.layers = nn.Sequential(*(Dense(size, width, True, pace) for size in inputs))
 
     def forward(
         self, z: Float[Tensor, "n latent"] | None, labels: Float[Tensor, "n label"]
     ) -> Float[Tensor, "n width"]:
         parts = z, self.embed(labels) if self.embed else None
-        return self.layers(torch.cat([_unit(part) for part in parts if part is not None], 1))
+        return self.layers(torch.cat([unit(part) for part in parts if part is not None], 1))
 
 
 class Convolution(nn.Module):
@@ -91,6 +94,8 @@ class Modulated(nn.Module):
         self.affine, self.doubles, self.clamp = Dense(net.latent, inputs, start=1), doubles, net.clamp
         self.weight, self.bias = nn.Parameter(torch.randn(outputs, inputs, 3, 3)), nn.Parameter(torch.zeros(outputs))
         self.noise_strength = nn.Parameter(torch.zeros(()))
+        placed = doubles and height <= net.places
+        self.places = nn.Parameter(torch.zeros(height, net.width_at(height) * outputs)) if placed else None
         self.register_buffer("noise_const", torch.randn(height, net.width_at(height)))
 
     def forward(self, x: Maps, w: Float[Tensor, "n latent"], chance: Chance | None) -> Maps:
@@ -104,6 +109,8 @@ class Modulated(nn.Module):
             x = conv2d(x, self.weight, padding=1)
         noise = chance.normal(1, *x.shape[2:]) if chance else self.noise_const
         scales, shifts = ((GAIN * part).to(x.dtype)[..., None, None] for part in ((energies + 1e-8).rsqrt(), self.bias))
+        if self.places is not None:
+            shifts = shifts + self.places.view(1, *x.shape[2:], -1).movedim(-1, 1).to(x.dtype)
         x = x * scales + shifts + (GAIN * self.noise_strength * noise).to(x.dtype)
         return _limited(leaky_relu(x, SLOPE, inplace=True), self.clamp)
 
@@ -115,7 +122,9 @@ class ToPicture(nn.Module):
         self.affine, self.clamp = Dense(net.latent, inputs, start=1), net.clamp
         self.weight, self.bias = nn.Parameter(torch.randn(outputs, inputs, 1, 1)), nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, x: Maps, w: Float[Tensor, "n latent"]) -> Maps:
+    def forward(self, x: Maps, w: Float[Tensor, "n latent"], below: Maps | None) -> Maps:
+        """Added to the picture of the level below."""
         weights = self.affine(w)[..., None] * self.weight.flatten(1).T / sqrt(x.shape[1])
-        picture = (x.movedim(1, -1).flatten(1, 2) @ weights).unflatten(1, x.shape[2:]).float() + self.bias
-        return _limited(picture.movedim(-1, 1), self.clamp)
+        rows = _limited((_rows(x) @ weights).float().add_(self.bias), self.clamp)
+        rows = rows if below is None else rows.add_(_rows(doubled(below)))
+        return rows.unflatten(1, x.shape[2:]).movedim(-1, 1)

@@ -1,6 +1,6 @@
 """Pictures, masks and depth maps on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,14 @@ JPEG_REDUCTIONS = (1, 2, 4, 8)
 """Factors by which a JPEG can be shrunk as it is decoded."""
 LARGEST_LABEL = 32
 """A mask with no value above this holds part labels, or 0 and 1, and not shades of grey."""
+
+
+def picture_files(names: Sequence[str]) -> list[Path]:
+    """The files named, or the pictures in the one folder named."""
+    paths = [Path(name) for name in names]
+    if len(paths) == 1 and paths[0].is_dir():
+        return sorted(p for p in paths[0].iterdir() if p.suffix.lower() in IMAGE_SUFFIXES and p.name[0] != ".")
+    return paths
 
 
 def _check_size(path: Path, width: int, height: int) -> None:
@@ -151,8 +159,12 @@ def to_tensor(pixels: np.ndarray) -> Float[Tensor, "3 h w"]:
     return torch.from_numpy(pixels).permute(2, 0, 1) / 255
 
 
+def to_bytes(values: Float[Tensor, "*shape"]) -> UInt8[Tensor, "*shape"]:
+    return (values.detach().float().clamp(0, 1) * 255).round().byte()
+
+
 def to_pixels(image: Float[Tensor, "3 h w"]) -> np.ndarray:
-    return (image.detach().float().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+    return to_bytes(image).permute(1, 2, 0).contiguous().cpu().numpy()
 
 
 def write_image(path: Path, image: Float[Tensor, "3 h w"]) -> None:

@@ -9,14 +9,21 @@ import numpy as np
 from torch import Tensor
 
 from mvh_models.geometry.gaussians import Gaussians
-from mvh_models.geometry.mesh import Mesh
+from mvh_models.geometry.mesh import Mesh, TexturedMesh
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.io.atomic import atomic, write_json
 from mvh_models.io.images import write_image
+from mvh_models.io.meshes import material_text, obj_text, write_glb
 from mvh_models.io.ply import write_gaussians, write_mesh
 from mvh_models.io.video import Video, write_video
 
-Outputs = dict[str, Gaussians | Surfels | Mesh | Video | Tensor | np.ndarray | dict[str, Any]]
+Outputs = dict[str, Gaussians | Surfels | Mesh | TexturedMesh | Video | Tensor | np.ndarray | str | dict[str, Any]]
+
+
+def mesh_files(stem: str, mesh: TexturedMesh) -> Outputs:
+    """A GLB file, and an OBJ file with its material and texture."""
+    texts = {f"{stem}.obj": obj_text(mesh, stem), f"{stem}.mtl": material_text(stem)}
+    return {f"{stem}.glb": mesh, **texts, f"{stem}.png": mesh.texture}
 
 
 def set_aside(folder: Path, names: list[str]) -> None:
@@ -38,6 +45,10 @@ def write_outputs(folder: Path, outputs: Outputs, outdated: Sequence[str] = ()) 
                 write_gaussians(path, output)
             elif isinstance(output, Mesh):
                 write_mesh(path, output)
+            elif isinstance(output, TexturedMesh):
+                write_glb(path, output)
+            elif isinstance(output, str):
+                path.write_text(output, encoding="utf-8")
             elif isinstance(output, np.ndarray):
                 np.save(path, output, allow_pickle=False)
             elif isinstance(output, Video):

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float, UInt8
@@ -52,13 +53,38 @@ class Dino(nn.Module):
         return read_tensors(path)["features"]
 
 
+@dataclass(frozen=True)
+class Moments:
+    """Sums over a set of features, in float64."""
+
+    count: Float[Tensor, ""]
+    first: Float[Tensor, "width"]
+    second: Float[Tensor, "width width"]
+
+    @classmethod
+    def of(cls, features: Features) -> "Moments":
+        x = features.double()
+        return cls(x.new_tensor(len(x)), x.sum(0), x.T @ x)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.count + other.count, self.first + other.first, self.second + other.second)
+
+    @property
+    def covariance(self) -> Float[Tensor, "width width"]:
+        return (self.second - self.first.outer(self.first) / self.count) / (self.count - 1).clamp_min(1)
+
+    def distance(self, other: "Moments") -> float:
+        """Fréchet's, between the Gaussians that fit the sets."""
+        a, b = self.covariance, other.covariance
+        values, vectors = torch.linalg.eigh(a)
+        root = vectors * values.clamp_min(0).sqrt()
+        shared = torch.linalg.eigvalsh(root.T @ b @ root).clamp_min(0).sqrt().sum()
+        apart = (self.first / self.count - other.first / other.count).square().sum()
+        return float(apart + a.trace() + b.trace() - 2 * shared)
+
+
 def frechet_distance(first: Features, second: Features) -> float:
-    """Between Gaussians fitted to the sets, in float64."""
-    a, b = first.double().T.cov(), second.double().T.cov()
-    values, vectors = torch.linalg.eigh(a)
-    root = vectors * values.clamp_min(0).sqrt()
-    shared = torch.linalg.eigvalsh(root.T @ b @ root).clamp_min(0).sqrt().sum()
-    return float((first.double().mean(0) - second.double().mean(0)).square().sum() + a.trace() + b.trace() - 2 * shared)
+    return Moments.of(first).distance(Moments.of(second))
 
 
 def share_covered(points: Features, by: Features) -> float:
@@ -67,15 +93,15 @@ def share_covered(points: Features, by: Features) -> float:
     return float(torch.cat([(torch.cdist(part, by) <= radii).any(1) for part in points.split(CHUNK)]).float().mean())
 
 
-def set_scores(made: Sequence[Features], real: Sequence[Features]) -> dict[str, float | None]:
+def set_scores(made: Sequence[Features], real: Sequence[Features], prefix: str = "") -> dict[str, float | None]:
     """Of each case's features. The distance grows as sets shrink, so the `real` baseline, one half against the other,
     has a rival of its own size. Those halves take one picture a case, as views of one person are not independent."""
-    scores: dict[str, float | None] = {"fd_dinov2": frechet_distance(torch.cat([*made]), torch.cat([*real]))}
+    scores: dict[str, float | None] = {f"{prefix}fd_dinov2": frechet_distance(torch.cat([*made]), torch.cat([*real]))}
     if (half := len(real) // 2) <= NEIGHBOURS:
         return scores
     ours, true = (torch.stack([case[i % len(case)] for i, case in enumerate(cases)]) for cases in (made, real))
-    for prefix, others in (("", ours[half:]), ("real/", true[half:])):
-        scores[f"{prefix}fd_dinov2_half"] = frechet_distance(others, true[:half])
-        scores[f"{prefix}precision"] = share_covered(others, true[:half])
-        scores[f"{prefix}recall"] = share_covered(true[:half], others)
+    for start, others in ((prefix, ours[half:]), (f"real/{prefix.rpartition('/')[2]}", true[half:])):
+        scores[f"{start}fd_dinov2_half"] = frechet_distance(others, true[:half])
+        scores[f"{start}precision"] = share_covered(others, true[:half])
+        scores[f"{start}recall"] = share_covered(true[:half], others)
     return scores

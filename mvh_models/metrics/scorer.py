@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
+from mvh_models.io.images import to_bytes
 from mvh_models.metrics.frechet import SOURCE as DINO
 from mvh_models.metrics.frechet import Dino
 from mvh_models.metrics.image import psnr, ssim
@@ -55,6 +56,15 @@ class ImageScorer:
             "ssim": "11 px Gaussian window, sigma 1.5, data range 1, no padding, per channel",
             "lpips": f"missing: {self.lpips_missing}" if self.lpips_missing else f"version 0.1, VGG-16 ({BACKBONE})",
         }
+
+    def compared(
+        self, made: Float[Tensor, "n 3 h w"], real: UInt8[Tensor, "m 3 h w"], prefix: str = ""
+    ) -> dict[str, tuple[Tensor, Tensor]]:
+        """An `Evaluation`'s features, if they were asked for. A baseline's pictures recur, as the real ones do."""
+        if self.dino is None:
+            return {}
+        describe = self.dino.remembered if prefix.endswith("/") else self.dino
+        return {prefix: (describe(to_bytes(made)), self.dino.remembered(real))}
 
     def __call__(
         self, pictures: dict[str, Float[Tensor, "3 h w"]], truth: Float[Tensor, "3 h w"], mask: Bool[Tensor, "h w"]

@@ -1,6 +1,7 @@
 """Optimisers and learning-rate schedules."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -33,13 +34,14 @@ class Muon(AdamW):
     """
 
     SMALLEST = 8
-    MOMENTUM = 0.9
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float, eps: float = 1e-8) -> None:
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float, eps: float = 1e-8, beta: float = 0.9
+    ) -> None:
         groups: list[dict[str, Any]] = [{"params": [], "weight_decay": 0}, {"params": []}]
         for parameter in parameters:
             groups[parameter.ndim > 1 and min(parameter.flatten(1).shape) >= self.SMALLEST]["params"].append(parameter)
-        super().__init__(groups, lr=lr, betas=(0.9, 0.99), eps=eps, weight_decay=weight_decay, foreach=True)
+        super().__init__(groups, lr=lr, betas=(beta, 0.99), eps=eps, weight_decay=weight_decay, foreach=True)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -50,8 +52,8 @@ class Muon(AdamW):
                 state = self.state[parameter]
                 if not state:  # AdamW expects a step in every state that it loads.
                     state.update(step=torch.zeros((), device="cpu"), momentum=torch.zeros_like(parameter))
-                state["momentum"].lerp_(parameter.grad, 1 - self.MOMENTUM)
-                update = parameter.grad.lerp(state["momentum"], self.MOMENTUM).flatten(1)
+                state["momentum"].lerp_(parameter.grad, 1 - group["betas"][0])
+                update = parameter.grad.lerp(state["momentum"], group["betas"][0]).flatten(1)
                 by_shape.setdefault(update.shape, []).append((parameter, update))
                 parameter.grad = None  # So that AdamW passes over it.
         for (rows, columns), pairs in by_shape.items():
@@ -72,3 +74,13 @@ def transformer_optimizers(module: nn.Module, settings: PretrainedSettings) -> d
     matrices, others = ([p for p in module.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0}]
     return {"main": AdamW(groups, settings.rate, (0.9, 0.95), settings.epsilon, settings.weight_decay, fused=True)}
+
+
+@contextmanager
+def held(*modules: nn.Module) -> Iterator[None]:
+    """What is computed here sends no gradient to the modules' weights."""
+    nn.ModuleList(modules).requires_grad_(False)
+    try:
+        yield
+    finally:
+        nn.ModuleList(modules).requires_grad_(True)

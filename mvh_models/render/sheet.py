@@ -29,3 +29,9 @@ def side_by_side(pictures: Sequence[Float[Tensor, "3 _h _w"]], height: int) -> F
 def one_above_another(rows: Sequence[Float[Tensor, "3 _h _w"]]) -> Float[Tensor, "3 height width"]:
     width = max(row.shape[2] for row in rows)
     return torch.cat([pad(row, (0, width - row.shape[2])) for row in rows], 1)
+
+
+def in_rows(pictures: Sequence[Float[Tensor, "3 _h _w"]], columns: int = 8) -> Float[Tensor, "3 height width"]:
+    """The first four rows."""
+    starts = range(0, min(len(pictures), 4 * columns), columns)
+    return one_above_another([side_by_side(pictures[start : start + columns], 256) for start in starts])

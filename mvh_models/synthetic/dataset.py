@@ -78,7 +78,7 @@ def make_outfits(folders: Collection[Path], settings: SynthSettings, cores: int)
         for tree in TREES:
             remove_partials(root / tree)
         write = partial(_write, settings=settings)
-        pixels = len(missing) * settings.frames * 16 * max(settings.size, 256) ** 2
+        pixels = len(missing) * (settings.frames + settings.a_pose) * 16 * max(settings.size, 256) ** 2
         workers = min(cores, len(missing), 1 + pixels // FEW)
         if workers <= 1:
             for folder in progress(missing, "people", unit="outfit"):

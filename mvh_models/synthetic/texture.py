@@ -2,16 +2,13 @@
 
 from functools import cache
 
-import cv2
 import numpy as np
 import torch
 from jaxtyping import Float, Int, UInt8
 
-from mvh_models.body.model import OPEN_BODY_FILE
-from mvh_models.geometry.camera import Camera, intrinsics
-from mvh_models.geometry.mesh import Mesh
-from mvh_models.io.arrays import read_arrays
-from mvh_models.render.mesh import rasterize
+from mvh_models.body.layout import load_layout
+from mvh_models.body.model import load_body
+from mvh_models.render.textures import texels
 from mvh_models.synthetic.figure import pattern
 from mvh_models.synthetic.paint import Spots
 from mvh_models.synthetic.person import Person
@@ -25,17 +22,12 @@ METRES_ACROSS = 1.9
 @cache
 def _texels(size: int) -> tuple[Float[np.ndarray, "5 n"], Int[np.ndarray, "n"], Int[np.ndarray, "size size"]]:
     """The surface at each used texel, 1 where that is an eye, and for every texel the nearest used one."""
-    stored = read_arrays(OPEN_BODY_FILE, ("f", "uv", "f_uv"))
-    vertex_of = np.zeros(len(stored["uv"]), int)
-    vertex_of[stored["f_uv"]] = stored["f"]
-    flat = torch.tensor(np.c_[stored["uv"] * (1, -1) + (0, 1), np.ones(len(vertex_of))], dtype=torch.float32)
-    camera = Camera(intrinsics(size, 0, 0), torch.eye(4), size, size)
-    fragments = rasterize(Mesh(flat, torch.from_numpy(stored["f_uv"].astype(np.int64))), camera)
+    layout = load_layout()
+    vertex_of = layout.vertex_of(load_body().faces).numpy()
+    fragments, nearest = texels(layout, size)
     surface = fragments.interpolate(torch.from_numpy(as_surface(pattern(), traits().marks)[vertex_of]))
-    unused = fragments.image(torch.zeros(len(surface), dtype=torch.uint8), 1).numpy()
-    nearest = cv2.distanceTransformWithLabels(unused, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1] - 1
     is_eye = np.isin(vertex_of[fragments.corners[:, 0]], traits().eye_faces)
-    return surface.T.contiguous().numpy(), is_eye.astype(int), nearest
+    return surface.T.contiguous().numpy(), is_eye.astype(int), nearest.numpy()
 
 
 def uv_texture(person: Person, size: int) -> UInt8[np.ndarray, "size size 3"]:

@@ -136,6 +136,27 @@ FAMILIES = Families(
             "settings:StyleGANRequest",
             foreign=(".pkl", "published:read_pickle"),
         ),
+        Entry(
+            "get3d",
+            "Textured meshes of new people.",
+            "family:GET3D",
+            "settings:GET3DSettings",
+            "settings:GET3DRequest",
+        ),
+        Entry(
+            "texture_gan",
+            "New textures for the body, in any pose.",
+            "family:TextureGAN",
+            "settings:TextureSettings",
+            "settings:TextureRequest",
+        ),
+        Entry(
+            "cyclegan",
+            "Renders of a textured body, made to look like captures.",
+            "family:CycleGAN",
+            "settings:CycleSettings",
+            "settings:CycleRequest",
+        ),
     ]
 )
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from mvh_models.errors import UserError
 from mvh_models.families.dust3r.alignment import Aligned
 from mvh_models.geometry.mesh import Mesh
-from mvh_models.io.images import IMAGE_SUFFIXES, read_rgba, to_tensor
+from mvh_models.io.images import picture_files, read_rgba, to_tensor
 
 MOST_PHOTOS = 16
 """Every ordered pair is decoded and kept."""
@@ -38,11 +38,8 @@ class Photo:
 
 
 def photo_files(names: Sequence[str]) -> list[Path]:
-    paths = [Path(name) for name in names]
-    if len(paths) == 1 and paths[0].is_dir():
-        ours = {paths[0] / "preview.png"} if (paths[0] / "cameras.json").exists() else set()
-        found = sorted(set(paths[0].iterdir()) - ours)
-        paths = [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")]
+    ours = [Path(name, "preview.png") for name in names if Path(name, "cameras.json").exists()]
+    paths = [path for path in picture_files(names) if path not in ours]
     if not 2 <= len(paths) <= MOST_PHOTOS:
         raise UserError(f"dust3r takes 2 to {MOST_PHOTOS} photos, not {len(paths)}. For example: input=a.jpg,b.jpg")
     if twice := [path for path, count in Counter(paths).items() if count > 1]:

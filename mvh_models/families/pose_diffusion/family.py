@@ -25,7 +25,6 @@ from mvh_models.diffusion.sources import model_source
 from mvh_models.errors import UserError
 from mvh_models.families.pose_diffusion.dataset import PosedPictures, TrainingSample
 from mvh_models.families.pose_diffusion.framing import frame_body, viewpoint
-from mvh_models.families.pose_diffusion.poses import requested_bodies
 from mvh_models.families.pose_diffusion.scoring import PROTOCOL, HeldOutSample, held_out_sample
 from mvh_models.families.pose_diffusion.settings import NetSettings, PoseRequest, PoseSettings
 from mvh_models.family import Case, Evaluation
@@ -33,6 +32,7 @@ from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.render.body_maps import BodyMaps
+from mvh_models.synthetic.requested import requested_bodies
 
 PUBLISHED_EMBEDDING = (16, 32, 96, 256)
 
@@ -127,7 +127,7 @@ class PoseDiffusion(DiffusionFamily):
     @torch.no_grad()
     def predict(self, request: PoseRequest) -> Outputs:
         net, (text, steps, guidance) = self.settings.net, self.read_request(request)
-        body, bodies, up = requested_bodies(request, self.body)
+        body, bodies, up = requested_bodies(request, request.count, self.body)
         height = request.size or net.height
         width = 8 * round(height * net.width / net.height / 8) if request.size else net.width
         check = SafetyCheck(self.settings.net)

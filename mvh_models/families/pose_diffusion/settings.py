@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Axis, Count, Folder, Natural, NonNegative
+from mvh_models.config import Count, NonNegative, PosedRequest
 from mvh_models.diffusion.settings import BackboneSettings, DiffusionSettings, PictureRequest
 from mvh_models.diffusion.sources import model_source
 from mvh_models.io.index import Source
@@ -43,12 +43,6 @@ class PoseSettings(DiffusionSettings):
     """Train on only this many cameras of each frame, so that a short run finds them in the caches."""
 
 
-class PoseRequest(PictureRequest):
-    smpl: Folder | None = None
-    """A file of SMPL or SMPL-X parameters (.npz, .npy, .json, .pkl); without it, a standing pose."""
-    frame: Natural | None = None
-    """One frame of a sequence, from 0; by default the pictures are spread evenly over it."""
-    up: Axis | None = None
-    """The file's up axis, where its kind does not settle it and the person is not upright; -y in a camera's frame."""
+class PoseRequest(PictureRequest, PosedRequest):
     size: Annotated[int, Field(ge=32, le=2048, multiple_of=8)] | None = None
     """The pictures' height; by default the model's own. A model without a base draws at its own size and resizes."""

@@ -3,9 +3,11 @@
 from dataclasses import astuple, dataclass
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from mvh_models.body.model import BodyParams
 from mvh_models.body.skeleton import BODY_JOINTS, JOINT
 
 UPPER_ARM, FOREARM = 0.26, 0.23
@@ -107,3 +109,10 @@ def joint_rotations(key: Key) -> Float[np.ndarray, "22 3"]:
         for name, rotation in (_arm(arm) | _leg(leg, key.lean)).items():
             pose[JOINT[f"{side}_{name}"]] = rotation.as_rotvec() * (1 if side == "left" else MIRRORED_TURN)
     return pose
+
+
+def still_pose(key: Key) -> BodyParams:
+    """The mean open body, with y up and its hands half closed."""
+    pose = torch.tensor(joint_rotations(key), dtype=torch.float32, device="cpu").view(1, -1)
+    grip = pose.new_full((1, 4), 0.5)
+    return BodyParams("open", pose.new_zeros(1, 1), pose[:, :3], pose[:, 3:], pose.new_zeros(1, 3), grip, grip)

@@ -1,0 +1,80 @@
+"""CycleGAN's residual translator and its patch discriminator (Zhu et al., 2017)."""
+
+from itertools import pairwise
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, layer_norm
+
+from mvh_models.data.white import WHITE
+from mvh_models.families.cyclegan.settings import CycleNet
+
+Pictures = Float[Tensor, "n 3 h w"]
+
+
+class InstanceNorm(nn.Module):
+    """Faster than PyTorch's, and it leaves the channels last."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return layer_norm(x, x.shape[2:]).contiguous(memory_format=torch.channels_last)
+
+
+def _normalised(convolution: nn.Module) -> list[nn.Module]:
+    return [convolution, InstanceNorm()]
+
+
+def _reflected(inputs: int, outputs: int, side: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, side, padding=side // 2, padding_mode="reflect")
+
+
+def _initialise(module: nn.Module) -> None:
+    if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+        nn.init.normal_(module.weight, std=0.02)
+        nn.init.zeros_(module.get_parameter("bias"))
+
+
+class Block(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(
+            *_normalised(_reflected(width, width, 3)), nn.ReLU(), *_normalised(_reflected(width, width, 3))
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+class Translator(nn.Module):
+    def __init__(self, net: CycleNet) -> None:
+        super().__init__()
+        steps = list(pairwise([net.width, 2 * net.width, 4 * net.width]))
+        down = [_reflected(3, net.width, 7), *(nn.Conv2d(narrow, wide, 3, 2, 1) for narrow, wide in steps)]
+        up = [nn.ConvTranspose2d(wide, narrow, 3, 2, 1, 1) for narrow, wide in reversed(steps)]
+        self.layers = nn.Sequential(
+            *(layer for convolution in down for layer in (*_normalised(convolution), nn.ReLU())),
+            *(Block(4 * net.width) for _ in range(net.blocks)),
+            *(layer for convolution in up for layer in (*_normalised(convolution), nn.ReLU())),
+        )
+        self.out, self.residual = _reflected(net.width, 3, 7), net.residual
+        self.apply(_initialise)
+        if net.residual:
+            nn.init.normal_(self.out.weight, std=1e-3)
+
+    def forward(self, pictures: Pictures) -> Pictures:
+        """From -1 to 1, with sides that are multiples of four."""
+        made = self.out(self.layers(pictures)).float()
+        if not self.residual:
+            return made.tanh()
+        person = (pictures.detach().amin(1, keepdim=True) < 2 * WHITE - 1).float()
+        return pictures + made * avg_pool2d(person, 3, 1, 1)
+
+
+class PatchCritic(nn.Sequential):
+    """Each verdict sees 70 px square."""
+
+    def __init__(self, width: int) -> None:
+        layers = [nn.Conv2d(3, width, 4, 2, 1), nn.LeakyReLU(0.2)]
+        for factor, stride in ((1, 2), (2, 2), (4, 1)):
+            layers += [*_normalised(nn.Conv2d(factor * width, 2 * factor * width, 4, stride, 1)), nn.LeakyReLU(0.2)]
+        super().__init__(*layers, nn.Conv2d(8 * width, 1, 4, 1, 1))
+        self.apply(_initialise)

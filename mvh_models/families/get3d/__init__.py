@@ -1,0 +1,1 @@
+"""GET3D: textured meshes of new people."""

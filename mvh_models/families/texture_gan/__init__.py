@@ -1,0 +1,1 @@
+"""3D-aware synthesis of textures for the body."""
