@@ -23,7 +23,7 @@ bundled:
     temporal: 3
   data:
     people: {outfits: 400, held_out: 128, size: 192, rig: varied}
-  train: {steps: 3000, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  train: {steps: 1500, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
   eval: {samples: 64, lpips: false, frechet: true}
 
 paper:

@@ -43,8 +43,8 @@ bundled:
   train: {steps: 4000, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
   eval: {samples: 128, lpips: false, frechet: true}
   finetune:
-    model: {warm_up: 0}
-    train: {steps: 4000}
+    model: {warm_up: 0, copying: 200, smoothness: 6}
+    train: {steps: 3000}
 
 paper:
   model:

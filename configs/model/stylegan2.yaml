@@ -43,8 +43,8 @@ bundled:
   train: {steps: 10000, batch_size: 2, ema: 0.995, clip: null, validate_every: 1000, save_minutes: 2}
   eval: {samples: 128, lpips: false, frechet: true}
   finetune:
-    model: {warm_up: 0}
-    train: {steps: 4500}
+    model: {warm_up: 0, copying: 150}
+    train: {steps: 3500}
 
 paper:
   model:

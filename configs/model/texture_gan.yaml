@@ -30,20 +30,21 @@ bundled:
     rate: 0.006
     generator_pace: 0.15
     momentum: 0.5
-    copying: 30
+    copying: 150
+    r1: 0.3
     augment: 0
     path_length: 0
-    warm_up: 0.6
+    warm_up: 0.8
     prior: 0.001
     cool_down: 0.3
     second_stage: 0
   data:
     people: {outfits: 400, held_out: 128, size: 192, rig: varied}
-  train: {steps: 3000, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  train: {steps: 3500, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
   eval: {samples: 64, lpips: false, frechet: true}
   finetune:
     model: {warm_up: 0, second_stage: 1}
-    train: {steps: 1000}
+    train: {steps: 800}
 
 paper:
   model:

@@ -123,7 +123,9 @@ class AdversarialSettings(ModelSettings):
         return self
 
     def inherited(self) -> tuple[Flat, Flat]:
-        return super().inherited()[0], {"r1": self.r1}
+        """How weights are best moved depends on their network more than on the preset."""
+        kept = "optimizer", "rate", "generator_pace", "momentum", "r1"
+        return super().inherited()[0], {key: getattr(self, key) for key in kept}
 
 
 class PortraitSettings(AdversarialSettings):
