@@ -51,6 +51,8 @@ class Settings(BaseModel):
 class ModelSettings(Settings):
     """The base of every family's settings. A family keeps its architecture, which `init=` inherits, in `net`."""
 
+    per_subject: ClassVar[bool] = False
+    """The model is of the first outfit alone, and holds out views of it."""
     name: str
     """The family; also given as model=NAME."""
 
@@ -71,9 +73,9 @@ class ModelSettings(Settings):
         """The `size` that training gives to `Capture.closeup`, and so the one for `mvh prepare`."""
         return None
 
-    def own_data(self) -> bool:
-        """Whether they name files of the user's to train on, besides data.root."""
-        return False
+    def data_terms(self) -> str | None:
+        """For the card, where these settings name files to train on besides data.root."""
+        return None
 
     def pinned(self) -> Self:
         """With what it borrows fixed at today's version."""
@@ -336,8 +338,12 @@ def build(kind: type[S], flat: Mapping[str, Any]) -> S:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         key = next((key for key in fields if f"{where}.".startswith(f"{key}.")), where)
+        if problem["type"] == "missing":
+            lacking = [name for name, field in fields.items() if field.is_required() and name not in flat]
+            raise UserError(f"Give {', '.join(f'{name}=' for name in lacking)} too. See --help.") from None
         message = problem["msg"].removeprefix("Value error, ")
-        raise UserError(f"{key}={flat[key]}: {message}." if key in flat else f"{key}: {message}.") from None
+        subject = f"{key}={flat[key]}: " if key in flat else f"{key}: " if key else ""
+        raise UserError(f"{subject}{message}.") from None
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -109,6 +109,8 @@ class Family(nn.Module, ABC):
         self.settings = settings
         self.body = BodySettings()
         """Where the user's body files are. Commands set it."""
+        self.out = Path("outputs")
+        """Where a long prediction keeps its finished parts. Commands set it."""
         self.register_state_dict_post_hook(_leave_out_borrowed)
         self.register_load_state_dict_pre_hook(_fill_in_borrowed)
 
@@ -118,6 +120,9 @@ class Family(nn.Module, ABC):
     def load_published(self) -> bool:
         """Load any published weights that training starts from. Returns whether they are those of the whole model."""
         return False
+
+    def initialise(self, dataset: TrainingSet) -> None:
+        """Set starting weights from the data, before the first step and alike on every rank."""
 
     def placed(self, device: torch.device | str) -> Self:
         """Ready for inference on a device."""

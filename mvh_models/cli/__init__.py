@@ -15,6 +15,9 @@ COMMANDS = {
     "synth": "Make procedural people, with all their labels, in the layout of MVHumanNet++",
     "check": "Find faults in a capture or a dataset; exits with status 1 if there are any",
     "prepare": "Cache a dataset's crops at training size, which training then reads by itself",
+    "calibrate": "Calibrate a rig from videos of a ChArUco board",
+    "annotate": "Turn a rig's videos into a capture that trains",
+    "depth": "Make depth maps for captures that have none",
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }
 HELP_FLAGS = ("--help", "-h")
@@ -22,7 +25,7 @@ HELP_FLAGS = ("--help", "-h")
 
 def _dispatch(words: list[str]) -> int:
     if not words or words[0] in HELP_FLAGS:
-        rows = "".join(f"\n  {name:<10}{summary}" for name, summary in COMMANDS.items())
+        rows = "".join(f"\n  {name:<11}{summary}" for name, summary in COMMANDS.items())
         print(f"usage: mvh COMMAND [key=value ...] [--help]\n{rows}")
         return 0
     name, *rest = words

@@ -81,7 +81,7 @@ def run(typed: dict[str, str]) -> int:
 
 def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record: Path | None, out: Path) -> int:
     from mvh_models.data.views import held_out_views
-    from mvh_models.engine.datasets import describe_data, open_splits, trained_on
+    from mvh_models.engine.datasets import describe_data, open_splits, subject_splits, trained_on
     from mvh_models.engine.evaluation import evaluate_cases, require_samples, summary
     from mvh_models.engine.fid import fid
     from mvh_models.engine.predictions import Prediction, prediction_cases
@@ -96,7 +96,10 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
 
     protocol = settings.eval
     with start_runtime("fp32") as runtime:
-        splits = open_splits(settings.data, record, wanted=["test", "train"] if settings.fid else ["test"])
+        if checkpoint and checkpoint.settings.per_subject:
+            splits = subject_splits(settings.data)
+        else:
+            splits = open_splits(settings.data, record, wanted=["test", "train"] if settings.fid else ["test"])
         test = splits.test
         if checkpoint and record is None and (seen := trained_on(checkpoint.folder.parent / "splits.json", test)):
             runtime.say(

@@ -63,7 +63,7 @@ def run(typed: dict[str, str]) -> int:
         raise UserError("device=mps, but there is no Apple GPU, or this model does not run on one. Use device=cpu.")
     device = ("mps" if on_apple else best_device()) if request.device == "auto" else request.device
     model = model.placed(device)
-    model.body = request.body
+    model.body, model.out = request.body, out
     if (listing := read_index().get(request.checkpoint or checkpoint.settings.name)) and listing.alternative:
         print(f"Trained on: {listing.training_data}. For real people, use checkpoint={listing.alternative}.")
     model.prepare()

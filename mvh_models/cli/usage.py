@@ -18,6 +18,6 @@ def list_settings(kind: type[Settings], values: Flat | None = None) -> str:
     """Each key with its value in `values`, or else its default, and what it means."""
     lines = []
     for key, field in walk(kind):
-        value = (values or {}).get(key, "NAME" if field.is_required() else field.default)
+        value = (values or {}).get(key, "..." if field.is_required() else field.default)
         lines.append(f"  {f'{key}={shorten(_as_typed(value), 60)}':<36} {field.description or ''}")
     return "\n".join(lines)

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.config import CaptureRequest
-from mvh_models.data.capture import View
+from mvh_models.data.capture import Capture, View
 from mvh_models.data.discovery import open_captures
 from mvh_models.data.views import SMALLEST_ANGLE, ViewChoice, angles_between, choose_views
 from mvh_models.errors import UserError
@@ -20,8 +20,7 @@ WIDEST_ANGLE = 150.0
 TOLERANCE = 15.0
 
 
-def requested_views(request: CaptureRequest) -> tuple[list[View], Float[Tensor, "3"]]:
-    """The views, and the world's up direction."""
+def requested_capture(request: CaptureRequest) -> Capture:
     if request.input is None:
         raise UserError("Give the capture to run on with input=FOLDER.")
     capture, *others = open_captures(request.input, depth="none", up=request.up)
@@ -29,11 +28,22 @@ def requested_views(request: CaptureRequest) -> tuple[list[View], Float[Tensor, 
         raise UserError(f"input={request.input} holds {len(others) + 1} captures. Name one, such as {capture.folder}.")
     if not capture.frames:
         raise UserError(f"{capture.folder} has no pictures. Put them in images/CAMERA/.")
-    frame = capture.frames[0] if request.frame is None else request.frame
-    if frame not in capture.frames:  # frame=5 means 000005.
-        frame = next((name for name in capture.frames if name.lstrip("0") == frame.lstrip("0")), frame)
     if len(set(request.views)) < len(request.views):
         raise UserError(f"views={','.join(request.views)} names a camera twice.")
+    return capture
+
+
+def frame_named(capture: Capture, given: str) -> str:
+    """5 means 000005."""
+    if given in capture.frames:
+        return given
+    return next((name for name in capture.frames if name.lstrip("0") == given.lstrip("0")), given)
+
+
+def requested_views(request: CaptureRequest) -> tuple[list[View], Float[Tensor, "3"]]:
+    """The views, and the world's up direction."""
+    capture = requested_capture(request)
+    frame = capture.frames[0] if request.frame is None else frame_named(capture, request.frame)
     count, angle = min(request.usual_views[0], max(len(capture.cameras), 2)), request.usual_views[1]
     names = request.views or choose_views(capture, frame, count, (angle, angle), np.random.default_rng(0)).sources
     if not request.views or request.frame is None:

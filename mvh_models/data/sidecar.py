@@ -21,6 +21,7 @@ class Labels:
     actions: dict[str, str | None]
     """By frame."""
     attributes: dict[str, str]
+    up: list[float] | None = None
 
 
 def read_labels(outfit: Path) -> Labels:
@@ -30,9 +31,9 @@ def read_labels(outfit: Path) -> Labels:
     with reading(path):
         check_format(path, content.get("format_version"), FORMAT_VERSION)
         actions = {frame: entry.get("action") for frame, entry in content.get("frames", {}).items()}
-        return Labels(
-            content.get("person"), tidied(content.get("caption") or ""), actions, dict(content.get("attributes", {}))
-        )
+        up = [float(value) for value in content.get("up") or ()] or None
+        caption = tidied(content.get("caption") or "")
+        return Labels(content.get("person"), caption, actions, dict(content.get("attributes", {})), up)
 
 
 def read_keypoints3d(outfit: Path, frame: str) -> Float[Tensor, "25 4"] | None:

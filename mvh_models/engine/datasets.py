@@ -49,6 +49,12 @@ def open_splits(data: DataSettings, record: Path | None = None, wanted: Collecti
     return splits.limited(data.outfits) if "train" in wanted else splits
 
 
+def subject_splits(data: DataSettings) -> Splits:
+    """The first outfit, in every split."""
+    first = open_source(data)[:1] if data.root else procedural_splits(data, ["train"]).train[:1]
+    return Splits(first, first, first)
+
+
 def record_splits(record: Path, splits: Splits, data: DataSettings) -> None:
     if (root := data.root) is None:
         return

@@ -13,7 +13,7 @@ from torch import Tensor
 from mvh_models.body.model import load_user_bodies
 from mvh_models.data.prepare import describe_prepared
 from mvh_models.data.splits import Splits
-from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released
+from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released, subject_splits
 from mvh_models.engine.evaluation import Scores, evaluate_cases, require_samples, require_usable, scores_in, summary
 from mvh_models.engine.journal import check_trackers
 from mvh_models.engine.loop import Trainer
@@ -63,8 +63,8 @@ class Run:
         torch.manual_seed(settings.seed)
         family = build_family(settings.model)
         family.body = settings.body
-        procedural = settings.data.root is None and not settings.model.own_data()
-        self.lineage: dict[str, Any] = {"earlier_commands": [], "procedural_only": procedural}
+        self.lineage: dict[str, Any] = {"earlier_commands": [], "procedural_only": settings.data.root is None}
+        terms = [settings.model.data_terms()]
         if settings.init:
             # A resumed run takes this from its own export, as the starting weights may be gone.
             exported = (folder.model / CONFIG).is_file() and resumed is not None
@@ -74,10 +74,13 @@ class Run:
                 self.lineage["earlier_commands"].append(start.training.get("command"))
             self.lineage["earlier_commands"] = list(filter(None, self.lineage["earlier_commands"]))
             self.lineage["procedural_only"] &= bool(start.training.get("procedural_only"))
+            terms += start.training.get("terms", [])
             if resumed is None:
                 start_from(family, start)
         elif resumed is None:
             family.load_published()
+        if any(terms):
+            self.lineage["terms"] = list(dict.fromkeys(filter(None, terms)))
         family.to(runtime.device)
         size = sum(parameter.numel() for parameter in family.parameters())
         runtime.say(f"{settings.model.name}, preset={settings.preset}, {size / 1e6:.2f}M parameters, in {folder.path}")
@@ -87,7 +90,8 @@ class Run:
 
     def _open_data(self, resuming: bool, family: Family) -> Splits:
         data, record = self.settings.data, self.folder.path / "splits.json"
-        splits = open_splits(data, record if resuming else None)
+        alone = self.settings.model.per_subject
+        splits = subject_splits(data) if alone else open_splits(data, record if resuming else None)
         if not splits.train:
             raise UserError(
                 f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/."
@@ -132,6 +136,8 @@ class Run:
     def _train(self, deadline: float) -> bool:
         family, protocol = self.trainer.family, self.settings.eval
         dataset = family.training_set(self.splits.train)
+        if not self.trainer.step:
+            family.initialise(dataset)
         for note in dataset.notes:
             self.runtime.say(note)
         # A lone outfit has no validation set; its curves and previews then show training frames.

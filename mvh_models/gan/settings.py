@@ -150,8 +150,8 @@ class TexturedSettings(ModelSettings):
     textures: Folder | None = None
     """A folder of square textures in the layout of net.layout, such as SURREAL's; by default the outfits' own."""
 
-    def own_data(self) -> bool:
-        return self.textures is not None
+    def data_terms(self) -> str | None:
+        return self.textures and "These weights were trained on a folder of textures, and are bound by its terms."
 
     def stored(self) -> Self:
         return self.model_copy(update={"textures": None})

@@ -1,6 +1,7 @@
 """Writing a model's results without losing earlier ones."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,17 @@ from mvh_models.io.meshes import material_text, obj_text, write_glb
 from mvh_models.io.ply import write_gaussians, write_mesh
 from mvh_models.io.video import Video, write_video
 
-Outputs = dict[str, Gaussians | Surfels | Mesh | TexturedMesh | Video | Tensor | np.ndarray | str | dict[str, Any]]
+
+@dataclass(frozen=True)
+class Arrays:
+    """The content of an NPZ file."""
+
+    named: dict[str, np.ndarray]
+
+
+Outputs = dict[
+    str, Arrays | Gaussians | Surfels | Mesh | TexturedMesh | Video | Tensor | np.ndarray | str | dict[str, Any]
+]
 
 
 def mesh_files(stem: str, mesh: TexturedMesh) -> Outputs:
@@ -51,6 +62,8 @@ def write_outputs(folder: Path, outputs: Outputs, outdated: Sequence[str] = ()) 
                 path.write_text(output, encoding="utf-8")
             elif isinstance(output, np.ndarray):
                 np.save(path, output, allow_pickle=False)
+            elif isinstance(output, Arrays):
+                np.savez(path, allow_pickle=False, **output.named)
             elif isinstance(output, Video):
                 write_video(path, output)
             elif isinstance(output, dict):

@@ -1,6 +1,8 @@
 """H.264 video, which browsers and players open."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -9,13 +11,14 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Video:
-    frames: list[np.ndarray]
+    frames: Iterable[np.ndarray]
     """Each (h, w, 3) uint8, with even sides."""
     fps: int = 24
 
 
 def write_video(path: Path, video: Video) -> None:
-    height, width = video.frames[0].shape[:2]
+    frames = iter(video.frames)
+    height, width = (first := next(frames)).shape[:2]
     writer = imageio_ffmpeg.write_frames(
         str(path.absolute()),
         (width, height),
@@ -26,7 +29,7 @@ def write_video(path: Path, video: Video) -> None:
     )
     writer.send(None)
     try:
-        for frame in video.frames:
+        for frame in chain([first], frames):
             writer.send(frame)
     finally:
         writer.close()

@@ -25,7 +25,7 @@ def _fingerprint(folder: str) -> str:
 def claim_folder(out: Path, settings: SynthSettings) -> None:
     """Start `out`, or check that it was started with the same settings."""
     wanted = {key: value for key, value in dump(settings).items() if key not in FREE_TO_CHANGE}
-    wanted |= {key: _fingerprint(wanted[key]) for key in ("motions", "wardrobe") if wanted[key]}
+    wanted |= {key: _fingerprint(wanted[key]) for key in ("motions", "shapes", "wardrobe") if wanted[key]}
     wanted["generator"] = VERSION
     if not (out / RECORD).is_file():
         if any(out.glob("[!.]*")):

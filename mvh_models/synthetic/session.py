@@ -1,7 +1,8 @@
 """One outfit's visit to the studio: who it is, what they perform, and which moments are photographed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
@@ -16,6 +17,7 @@ from mvh_models.synthetic.person import Person, sample_person
 from mvh_models.synthetic.rigs import make_rig
 from mvh_models.synthetic.scene import Scene, make_scene, sample_expression
 from mvh_models.synthetic.settings import SynthSettings
+from mvh_models.synthetic.shapes import read_shapes
 from mvh_models.synthetic.staging import Take, stage
 
 FRAME_STEP = 25
@@ -52,6 +54,10 @@ def plan_session(number: int, settings: SynthSettings) -> Session:
     """The seed and the number decide everything. An even number and the next are one person's two outfits."""
     dressing, placing, acting, setting = (np.random.default_rng([settings.seed, part, number]) for part in range(1, 5))
     identity = sample_identity(np.random.default_rng([settings.seed, 0, number // 2]))
+    if settings.shapes:
+        shapes = read_shapes(Path(settings.shapes))
+        betas = shapes[number // 2 % len(shapes)][: len(identity.shape)]
+        identity = replace(identity, shape=np.pad(betas, (0, len(identity.shape) - len(betas))))
     person = sample_person(identity, dressing, open_wardrobe(settings.wardrobe) if settings.wardrobe else None)
     cameras = {
         f"cam_{index:02d}": camera for index, camera in enumerate(make_rig(settings.rig, placing, settings.size))

@@ -16,5 +16,7 @@ class SynthSettings(PeopleSettings):
     """mixed gives a third of the outfits a cluttered room."""
     motions: Folder | None = None
     """A folder of BVH or AMASS files to perform in place of the built-in actions."""
+    shapes: Folder | None = None
+    """A folder of files with the open body's betas, such as dspp's samples, in place of the built-in shapes."""
     wardrobe: Folder | None = None
     """A folder of MakeHuman assets (.mhclo) to wear in place of the built-in clothes, shoes and hair."""

@@ -49,12 +49,14 @@ def scores_section(card: Path) -> str:
 
 def _training_section(settings: ModelSettings, training: dict[str, Any]) -> list[str]:
     commands = [*training.get("earlier_commands", []), training["command"]]
+    terms = training.get("terms", [])
     return [
         "## Training",
         "\n".join(f"    {command}" for command in commands),
         ("Each command starts from the weights of the one before. " if len(commands) > 1 else "")
         + f"Step {training['step']} of {training['steps']}, on {training['data']}.",
-        CAPTURE_TERMS if not training["procedural_only"] else "" if settings.origins() else PROCEDURAL_TERMS,
+        *terms,
+        CAPTURE_TERMS if not training["procedural_only"] else "" if settings.origins() or terms else PROCEDURAL_TERMS,
     ]
 
 
@@ -65,7 +67,7 @@ def model_card(
     loader = "diffusers" if diffusers else "`mvh_models.load`, or pass it as `checkpoint=`"
     borrowed = ", ".join("a local copy" if Path(name).is_absolute() else f"`{name}`" for name in settings.origins())
     sections = [
-        _front_matter(settings.name, training["procedural_only"]),
+        _front_matter(settings.name, training["procedural_only"] and not training.get("terms")),
         f"# {settings.name}",
         find_family(settings.name).summary + f" Load this folder with {loader}.",
         borrowed and f"It is built on published weights, whose own licences and terms of use apply: {borrowed}.",

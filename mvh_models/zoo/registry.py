@@ -157,6 +157,20 @@ FAMILIES = Families(
             "settings:CycleSettings",
             "settings:CycleRequest",
         ),
+        Entry(
+            "dspp",
+            "Plausible body shapes and poses, and the pose prior of `mvh annotate`.",
+            "family:DSPP",
+            "settings:DSPPSettings",
+            "settings:DSPPRequest",
+        ),
+        Entry(
+            "surfels",
+            "Surfels and depth of one frame, fitted to all its views.",
+            "family:SurfelFit",
+            "settings:SurfelSettings",
+            "settings:SurfelRequest",
+        ),
     ]
 )
 

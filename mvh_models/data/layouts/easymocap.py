@@ -6,21 +6,23 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.body.model import BodyParams
 from mvh_models.data.calibration import HALF_PIXEL, is_off_centre, pose_matrix, rescaled, same_shape, snapped_to_axis
-from mvh_models.data.capture import Capture, first_file
+from mvh_models.data.capture import first_file
 from mvh_models.data.detections import Detection, read_detection
-from mvh_models.data.fits import read_easymocap_fit, read_keypoints
+from mvh_models.data.fits import read_easymocap_fit, read_keypoints, read_smplx_fit
+from mvh_models.data.layouts.labelled import Labelled
 from mvh_models.errors import DataError, UserError
 from mvh_models.io.opencv_yaml import read_opencv_yaml
 
 FARTHEST_CAMERA = 100.0
 
 
-class EasyMocap(Capture):
+class EasyMocap(Labelled):
     @staticmethod
     def recognises(folder: Path) -> bool:
         return (folder / "images").is_dir() and bool(first_file(folder / "intri.yml", folder / "extri.yml"))
@@ -73,7 +75,15 @@ class EasyMocap(Capture):
         return self._entry("intri.yml", keys[0], 0, 4, 5, 8, 12, 14).tolist() if keys else ()
 
     def _world_up(self) -> Float[Tensor, "3"]:
-        return snapped_to_axis(super()._world_up())
+        return torch.tensor(up, device="cpu") if (up := self._labels.up) else snapped_to_axis(super()._world_up())
+
+    def _depth_folder(self) -> Path | None:
+        if self.options.depth:
+            return super()._depth_folder()
+        return self.folder / "depths" if any(self.folder.glob("depths/*/*.exr")) else None
+
+    def _normals_folder(self) -> Path | None:
+        return folder if (folder := self.folder / "normals").is_dir() else None
 
     def _detection(self, frame: str, camera: str) -> Detection | None:
         return read_detection(first_file(self.folder / "annots" / camera / f"{frame}.json"))
@@ -85,4 +95,6 @@ class EasyMocap(Capture):
         return read_keypoints(self._result("keypoints3d", frame))
 
     def body(self, frame: str) -> BodyParams | None:
+        if path := first_file(self.folder / "smplx_params" / f"{frame}.npz"):
+            return read_smplx_fit(path, "smplx")
         return read_easymocap_fit(self._result("smpl", frame))

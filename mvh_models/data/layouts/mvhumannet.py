@@ -10,9 +10,10 @@ from torch import Tensor
 
 from mvh_models.body.model import BodyParams
 from mvh_models.data.calibration import HALF_PIXEL, axis_vector, pose_matrix, rescaled, same_shape
-from mvh_models.data.capture import Capture, first_file
+from mvh_models.data.capture import first_file
 from mvh_models.data.detections import Detection, read_detection
 from mvh_models.data.fits import read_easymocap_fit, read_keypoints, read_matrix_fit
+from mvh_models.data.layouts.labelled import Labelled
 from mvh_models.errors import DataError
 from mvh_models.io.arrays import read_value, reading
 
@@ -20,7 +21,7 @@ CALIBRATED_SIZES = ((4096, 3000), (2448, 2048))
 """Of the two rigs. The files do not state theirs, and pictures are stored at about half of it."""
 
 
-class MVHumanNet(Capture):
+class MVHumanNet(Labelled):
     masks = ("fmask_lr", "fmask")
     picture_tail, mask_tail = "_img", "_img_fmask"
 
@@ -66,6 +67,10 @@ class MVHumanNet(Capture):
                 f"{calibrated[0]}x{calibrated[1]}. Use the pictures as released."
             )
         return rescaled(self._K, calibrated, width, height)
+
+    def _depth_folder(self) -> Path | None:
+        """Only when named: MVHumanNet++'s, which may lie beside it, is for other crops of the same outfits."""
+        return super()._depth_folder() if self.options.depth else None
 
     def _world_up(self) -> Float[Tensor, "3"]:
         return axis_vector("-z")

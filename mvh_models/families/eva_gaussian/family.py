@@ -29,6 +29,7 @@ from mvh_models.families.eva_gaussian.samples import (
     flatten_views,
     held_out_sample,
 )
+from mvh_models.families.eva_gaussian.sequence import Sequencer
 from mvh_models.families.eva_gaussian.settings import EvaRequest, EvaSettings
 from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
 from mvh_models.geometry.batch import to_device
@@ -149,6 +150,9 @@ class EvaGaussian(Family):
 
     @torch.no_grad()
     def predict(self, request: EvaRequest) -> Outputs:
+        if request.frames:
+            sequencer = Sequencer(self._for_a_video, partial(self.render, background=BACKDROP), request)
+            return sequencer.run(self.out, list(self.parameters()))
         gaussians, sources, estimate = self._reconstruct(*requested_views(request))
         path = turntable(
             gaussians.means, sources.crops.camera, sources.up, request.video_frames, request.size, request.full_turn
@@ -166,11 +170,17 @@ class EvaGaussian(Family):
         choice = held_out_views([capture], EvalSettings(), 1)[0]
         return EvaRequest(**example_settings(choice), size=min(2 * self.settings.net.height, 512))
 
+    def _for_a_video(self, views: Sequence[View], up: Tensor) -> Gaussians:
+        return self._estimated(views, up)[0]
+
     def _reconstruct(self, views: Sequence[View], up: Tensor) -> tuple[Gaussians, Sources, DepthEstimate]:
         if not 2 <= len(views) <= 4:
             raise UserError(f"eva_gaussian takes two to four views, not {len(views)}. For example: views=cam01,cam02")
-        views = [replace(view, depth=None) for view in views]
         check_source_angles(views, self.settings.angles)
+        return self._estimated(views, up)
+
+    def _estimated(self, views: Sequence[View], up: Tensor) -> tuple[Gaussians, Sources, DepthEstimate]:
+        views = [replace(view, depth=None) for view in views]
         sources = to_device(detailed_sources(views, up, self.settings.net), self.device)
         gaussians, estimate = self(sources.batched())
         return gaussians[0][gaussians.opacities[0] >= 1 / 255], sources, estimate

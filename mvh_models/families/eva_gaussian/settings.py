@@ -1,5 +1,6 @@
 """EVA-Gaussian's settings. The presets are in `configs/model/eva_gaussian.yaml`."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -95,3 +96,27 @@ class EvaSettings(ModelSettings):
 class EvaRequest(TurntableRequest):
     full_turn: bool = False
     """Go all the way round, even past the side that no source sees."""
+    frames: tuple[str, ...] = ()
+    """all, or frames with commas: make a free-viewpoint video of them, from every camera or those of views=."""
+    path: str = "orbit"
+    """That video's camera: orbit, or a JSON file of cameras to pass through."""
+    fps: Annotated[int, Field(ge=1, le=240)] = 24
+    """Its frames a second. It has one picture for each frame, and at least video_frames."""
+    match_colours: bool = True
+    """Even out the cameras' colour balance in it."""
+    keep_ply: bool = False
+    """Also write each of its frames' Gaussians."""
+
+    @model_validator(mode="after")
+    def _is_a_still_or_a_sequence(self) -> Self:
+        if self.frames and self.frame:
+            raise ValueError("give frame= for one moment or frames= for a video, and not both")
+        if not self.frames and self.model_fields_set & {"path", "fps", "match_colours", "keep_ply"}:
+            raise ValueError("path=, fps=, match_colours= and keep_ply= go with frames=all")
+        return self
+
+    def label(self) -> str:
+        return super().label() + "-video" * bool(self.frames)
+
+    def about(self, capture: Path, front_pictures: dict[str, Path]) -> Self:
+        return super().about(capture, {} if self.frames else front_pictures)

@@ -21,14 +21,18 @@ def _read(path: Path) -> Clip:
 
 
 @cache
-def open_library(folder: str | None) -> Library:
-    """The files under `folder`, each named by its path without the suffix; without it, the built-in actions."""
-    if folder is None:
-        return Library()
+def open_clips(folder: str) -> dict[str, Clip]:
+    """The files under `folder`, each named by its path without the suffix."""
     files = sorted(path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in (".bvh", ".npz"))
     clips = {
         p.relative_to(folder).with_suffix("").as_posix(): _read(p) for p in files if not p.name.endswith(NOT_MOTIONS)
     }
     if not clips:
         raise UserError(f"motions={folder} holds no .bvh or AMASS .npz files.")
-    return Library(clips)
+    return clips
+
+
+@cache
+def open_library(folder: str | None) -> Library:
+    """Without a folder, the built-in actions."""
+    return Library() if folder is None else Library(open_clips(folder))

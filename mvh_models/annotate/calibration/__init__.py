@@ -1,0 +1,1 @@
+"""Calibrating a rig from videos of a ChArUco board."""

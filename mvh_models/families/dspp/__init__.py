@@ -1,0 +1,1 @@
+"""DSPP: priors on the shapes and poses of bodies."""

@@ -1,0 +1,1 @@
+"""2D Gaussian Splatting of one frame, for its depth."""
