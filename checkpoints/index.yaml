@@ -34,6 +34,36 @@ dust3r:
   opened: true
   alternative: dust3r_512_dpt
 
+stylegan2:
+  summary: A small StyleGAN2, for 64x128 pictures of new people from any side.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
+get3d:
+  summary: A small GET3D, for textured meshes of new people in the A-pose.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
+texture_gan:
+  summary: A small texture generator, for 128 px textures of the open body.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
+cyclegan:
+  summary: A small CycleGAN, from 128 px renders of the open body to procedural captures.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
+dspp:
+  summary: DSPP's priors, for shapes of the open body and poses of any.
+  licence: Apache-2.0, with the credit on its card
+  training_data: Motion capture from ACCAD (CC BY 3.0) and CMU, and procedural shapes
+  opened: true
+
 sd15_controlnet:
   summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
   licence: CreativeML OpenRAIL-M; see the three model cards

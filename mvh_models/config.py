@@ -41,7 +41,8 @@ def _existing(text: str) -> str:
     return str(path)
 
 
-Existing = tuple[Annotated[str, AfterValidator(_existing)], ...]
+Present = Annotated[str, AfterValidator(_existing)]
+Existing = tuple[Present, ...]
 
 
 class Settings(BaseModel):

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -63,10 +64,13 @@ def test_a_folder_of_textures_is_split_and_kept_off_the_card(mvh, tmp_path):
     Image.new("RGB", (40, 20)).save(folder / "male/wide.png")
     mvh(*TRAIN, f"model.textures={folder}", "out=run")
     assert {row["stage"] for row in log_of("run")} == {"adversarial", "renders"}
-    with pytest.raises(UserError, match="wide.png is 40x20"):
+    with pytest.raises(UserError, match="is 40x20"):
         read_texture(folder / "male/wide.png")
     card = Path("run/model/README.md").read_text() + Path("run/model/config.json").read_text()
     assert "my textures" not in card and "only procedural" not in card
+    mvh("evaluate", "checkpoint=run", "out=again")
+    scores = [json.loads(Path(out, "metrics.json").read_text())["baselines"] for out in ("run", "again")]
+    assert scores[0] == scores[1]
     assert "holds 0 pictures" in mvh(*TRAIN, "model.textures=nowhere", status=2)
 
 

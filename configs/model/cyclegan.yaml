@@ -13,7 +13,7 @@ test:
   eval: {samples: 2, validation_samples: 1, lpips: false}
 
 bundled:
-  model:
+  model: &short
     net: {size: 128, width: 8, residual: true}
     optimizer: muon
     rate: 0.001
@@ -25,6 +25,15 @@ bundled:
     people: {outfits: 400, held_out: 128, size: 192, rig: varied}
   train: {steps: 1500, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
   eval: {samples: 64, lpips: false, frechet: true}
+
+demo:
+  model: *short
+  data:
+    people: {outfits: 300, size: 192, rig: varied}
+  train: {steps: 1500, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  eval: {lpips: false, frechet: true}
+  finetune:
+    train: {steps: 300}
 
 paper:
   model:

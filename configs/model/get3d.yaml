@@ -17,7 +17,7 @@ test:
   eval: {samples: 2, validation_samples: 1, lpips: false}
 
 bundled:
-  model:
+  model: &short
     net:
       size: 128
       latent: 32
@@ -45,6 +45,16 @@ bundled:
   finetune:
     model: {warm_up: 0, copying: 200, smoothness: 6}
     train: {steps: 3000}
+
+demo:
+  model: {<<: *short, warm_up: 0.8, copying: 200, smoothness: 6, r1: 0.5}
+  data:
+    people: {outfits: 300, frames: 0, a_pose: true, size: 192, rig: varied}
+  train: {steps: 2000, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  eval: {lpips: false, frechet: true}
+  finetune:
+    model: {warm_up: 0}
+    train: {steps: 300}
 
 paper:
   model:

@@ -17,16 +17,8 @@ test:
   train: {steps: 8, batch_size: 2, precision: fp32, ema: 0.9, clip: null, log_every: 1, validate_every: 4}
   eval: {samples: 2, validation_samples: 1, lpips: false}
 
-demo:
-  data:
-    people: {outfits: 400, frames: 0, a_pose: true, size: 160, rig: varied}
-  train: {steps: 2000, batch_size: 4, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
-  eval: {lpips: false, frechet: true}
-  finetune:
-    train: {steps: 500}
-
 bundled:
-  model:
+  model: &short
     net: {size: 128, latent: 48, mapping_pace: 0.5, places: 64, encoder: true, matte: true}
     optimizer: muon
     fresh_fakes: false
@@ -45,6 +37,16 @@ bundled:
   finetune:
     model: {warm_up: 0, copying: 150}
     train: {steps: 3500}
+
+demo:
+  model: {<<: *short, warm_up: 0.75, copying: 150, r1: 0.3}
+  data:
+    people: {outfits: 300, frames: 0, a_pose: true, size: 192, rig: varied}
+  train: {steps: 4000, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  eval: {lpips: false, frechet: true}
+  finetune:
+    model: {warm_up: 0, augment: 0.8}
+    train: {steps: 500}
 
 paper:
   model:

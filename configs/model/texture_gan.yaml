@@ -15,7 +15,7 @@ test:
   eval: {samples: 2, validation_samples: 1, lpips: false}
 
 bundled:
-  model:
+  model: &short
     net:
       size: 128
       latent: 48
@@ -45,6 +45,16 @@ bundled:
   finetune:
     model: {warm_up: 0, second_stage: 1}
     train: {steps: 800}
+
+demo:
+  model: {<<: *short, warm_up: 0.75, second_stage: 0.5}
+  data:
+    people: {outfits: 300, size: 192, rig: varied}
+  train: {steps: 2800, batch_size: 2, ema: 0.99, clip: null, validate_every: 500, save_minutes: 2}
+  eval: {lpips: false, frechet: true}
+  finetune:
+    model: {warm_up: 0, augment: 0.8}
+    train: {steps: 300}
 
 paper:
   model:

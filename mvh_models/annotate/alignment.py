@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from mvh_models.annotate.rig import Lens
 from mvh_models.annotate.skeletons import People, extent
@@ -15,25 +18,19 @@ WINDOW = 6.0
 """Seconds compared at the start, and again at the end."""
 CLEARLY = 0.75
 """An offset is believed if its error is below this share of another's."""
+FOLLOWED = 3
 FEWEST = 40
 """Keypoints that must be seen in both views."""
 
 
 @dataclass(frozen=True)
 class Track:
-    """The most prominent person in one view."""
+    """One person in one view."""
 
     frames: Int[np.ndarray, "n"]
     rays: Float[np.ndarray, "n 25 3"]
     """In the world; NaN where not found."""
     position: Float[np.ndarray, "3"]
-
-    @classmethod
-    def of(cls, frames: Sequence[int], found: Sequence[People], lens: Lens) -> "Track":
-        chosen = [max(people, key=lambda p: extent(p) * p[:, 2].sum(), default=np.zeros((25, 3))) for people in found]
-        x, y, confidence = np.moveaxis(chosen, -1, 0)
-        rays = np.stack([x, y, np.where(confidence > CONFIDENT, 1, np.nan)], -1) @ np.linalg.inv(lens.K).T
-        return cls(np.array(frames), rays @ lens.pose[:3, :3], np.linalg.inv(lens.pose)[:3, 3])
 
     def at(self, frames: Int[np.ndarray, "m"]) -> Float[np.ndarray, "m 25 3"]:
         after = np.searchsorted(self.frames, frames).clip(1, len(self.frames) - 1)
@@ -59,24 +56,48 @@ def _ratios(errors: np.ndarray, rival: int) -> Float[np.ndarray, "lags"]:
     shared = np.isfinite(errors) & np.isfinite(errors[rival])
     own, other = (np.where(shared, values, 0).sum((1, 2)) + 1e-9 for values in (errors, errors[rival]))
     counts = shared.sum((1, 2))
-    return np.where(counts >= max(FEWEST, counts.max() / 2), own / other, 1)
+    return np.where(counts >= FEWEST, own / other, 1)
 
 
-def estimate_offsets(tracks: Sequence[Track], names: Sequence[str], reach: int) -> list[int]:
+def view_tracks(frames: Sequence[int], found: Sequence[People], lens: Lens) -> list[Track]:
+    """The largest few people, each followed to whoever is nearest in the next frame."""
+    table, places = np.zeros((FOLLOWED, len(frames), 25, 3)), np.full((FOLLOWED, 2), 1e5)
+    for index, people in enumerate(found):
+        if largest := sorted(filter(extent, people), key=extent, reverse=True)[:FOLLOWED]:
+            centres = np.array([np.median(person[person[:, 2] > CONFIDENT, :2], 0) for person in largest])
+            own, slots = linear_sum_assignment(cdist(centres, places))
+            table[slots, index], places[slots] = np.array(largest)[own], centres[own]
+    x, y, confidence = np.moveaxis(table[table.any((1, 2, 3))], -1, 0)
+    rays = np.stack([x, y, np.where(confidence > CONFIDENT, 1, np.nan)], -1) @ np.linalg.inv(lens.K).T
+    return [Track(np.array(frames), own @ lens.pose[:3, :3], np.linalg.inv(lens.pose)[:3, 3]) for own in rays]
+
+
+def _means(errors: np.ndarray) -> Float[np.ndarray, "lags"]:
+    counts = np.isfinite(errors).sum((1, 2))
+    return np.where(counts >= max(FEWEST, counts.max() / 2), np.nansum(errors, (1, 2)) / counts.clip(1), np.inf)
+
+
+def _contrast(errors: np.ndarray) -> float:
+    """How much the offset matters, if there is one at which two tracks are one person."""
+    means = _means(errors)
+    return float(np.median(means[np.isfinite(means)]) - means.min()) if means.min() < 2 * TOLERANCE else 0
+
+
+def estimate_offsets(tracks: Sequence[Sequence[Track]], names: Sequence[str], reach: int) -> list[int]:
     """Each video's frame at the first one's frame 0. Without evidence, as when the person stands still, it is 0."""
     lags, offsets = np.arange(-reach, reach + 1), [0]
-    if len(tracks[0].frames) < 2:
-        return [0] * len(tracks)
-    for track, name in zip(tracks[1:], names[1:], strict=True):
-        errors = _errors(tracks[0], track, lags)
-        halves = np.array_split(errors, 2, 1)
-        early, late = (int(_ratios(half, reach).argmin()) for half in halves)
-        gains = _ratios(halves[0], late)[early], _ratios(halves[1], early)[late]
-        if abs(early - late) > 1 and max(gains) < CLEARLY:
+    for own, name in zip(tracks[1:], names[1:], strict=True):
+        pairs = (_errors(first, second, lags) for first, second in product(tracks[0], own) if len(first.frames) > 1)
+        if (errors := max(pairs, key=_contrast, default=None)) is None or not _contrast(errors):
+            offsets.append(0)
+            continue
+        best, halves = int(_means(errors).argmin()), np.array_split(errors, 2, 1)
+        early, late = (int(_means(half).argmin()) for half in halves)
+        gain = min(_ratios(half, best)[lag] for half, lag in zip(halves, (early, late), strict=True))
+        if abs(early - late) > 1 and gain < CLEARLY and max(_means(half).min() for half in halves) < TOLERANCE:
             raise UserError(
                 f"{name} drifts against {names[0]}: its offset is {lags[early]} frames at the start and "
                 f"{lags[late]} at the end. Convert the videos to one constant rate, or cut shorter takes."
             )
-        ratios = _ratios(errors, reach)
-        offsets.append(int(lags[ratios.argmin()]) if ratios.min() < CLEARLY else 0)
+        offsets.append(int(lags[best]) if _ratios(errors, reach)[best] < CLEARLY else 0)
     return offsets

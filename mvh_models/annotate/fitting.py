@@ -20,7 +20,7 @@ SOFT = 0.02
 """Metres of error from which a keypoint pulls no harder. Terms are weighed against the square of this."""
 CHUNK, OVERLAP, SHAPE_FRAMES = 300, 8, 60
 LATENT_ROUNDS, FREE_ROUNDS = 40, 120
-SHAPE, LATENT, NEAR_PRIOR, NEAR_REST, LIMITS = 0.03, 0.03, 0.5, 0.3, 30.0
+SHAPE, LATENT, NEAR_PRIOR, NEAR_REST, LIMITS = 0.03, 0.03, 0.5, 0.3, 100.0
 SHAKE, SPIN = 10.0, 5.0
 """An acceleration of a keypoint in m/s², and a joint's speed in radians a second, that cost as much as SOFT."""
 HINGES = {"left_knee": (0, 1), "right_knee": (0, 1), "left_elbow": (1, -1), "right_elbow": (1, 1)}
@@ -43,7 +43,7 @@ def bends(pose: Float[Tensor, "n 21 3"]) -> Float[Tensor, "n 4"]:
 def _unnatural(pose: Float[Tensor, "n 21 3"]) -> Tensor:
     """Hinges that bend backwards or sideways."""
     sideways = pose[:, [JOINT[name] - 1 for name in HINGES], 2].abs()
-    return (0.03 - bends(pose)).relu().square().sum() + 0.1 * (sideways - 0.15).relu().square().sum()
+    return (0.08 - bends(pose)).relu().square().sum() + 0.1 * (sideways - 0.15).relu().square().sum()
 
 
 def _minimise(loss: Callable[[], Tensor], unknowns: Sequence[Tensor], rounds: int) -> None:

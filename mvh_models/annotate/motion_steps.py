@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from mvh_models.annotate.alignment import Track, estimate_offsets, sampled_frames
+from mvh_models.annotate.alignment import estimate_offsets, sampled_frames, view_tracks
 from mvh_models.annotate.estimation import EstimatedKeypoints
 from mvh_models.annotate.fitting import bends, fit_body
 from mvh_models.annotate.performer import FEWEST_JOINTS, find_performer
@@ -92,7 +92,7 @@ def align(take: Take) -> Result:
     if not (offsets := list(settings.offsets)):
         length = min(recording.length for recording in take.recordings)
         frames = sampled_frames(length, fps, settings.search, 1 if settings.keypoints else settings.every)
-        tracks = take.each_view(lambda view: Track.of(frames, take.people(view, frames), take.lenses[view]))
+        tracks = take.each_view(lambda view: view_tracks(frames, take.people(view, frames), take.lenses[view]))
         offsets = estimate_offsets(tracks, names, min(round(settings.search * fps), length // 2))
     take.runtime.say(
         f"offsets={','.join(map(str, offsets))}: the videos share {shared_span(take.recordings, offsets)[1]} frames."

@@ -8,7 +8,19 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mvh_models.cli.usage import list_settings
-from mvh_models.config import BodySettings, DataSettings, EvalSettings, Flat, Folder, Settings, build, dump, flatten
+from mvh_models.config import (
+    BodySettings,
+    DataSettings,
+    EvalSettings,
+    Flat,
+    Folder,
+    ModelSettings,
+    Present,
+    Settings,
+    build,
+    dump,
+    flatten,
+)
 from mvh_models.engine.recipe import read_recipe
 from mvh_models.errors import UserError
 from mvh_models.gan.settings import PortraitSettings
@@ -26,6 +38,15 @@ USUAL = (
 )
 
 
+class Folders(Settings):
+    textures: Folder | None = None
+    """For texture_gan and cyclegan, as model.textures in training. A run brings its own."""
+    motions: Folder | None = None
+    """For dspp, as model.motions."""
+    shapes: Folder | None = None
+    """For dspp, as model.shapes."""
+
+
 class EvaluateSettings(Settings):
     checkpoint: str | None = None
     """A zoo name, a run or model folder, or a Hugging Face id. A run brings its own data and protocol."""
@@ -39,8 +60,9 @@ class EvaluateSettings(Settings):
     """Also write the model's pictures, laid out as predictions= reads them."""
     fid: Annotated[int, Field(ge=2, le=1_000_000)] | None = None
     """For stylegan2 and get3d, also score FID with this many samples; published figures take 50000."""
-    inception: Folder | None = None
+    inception: Present | None = None
     """The file of Inception weights for FID; by default torch-fidelity's is downloaded (96 MB)."""
+    folders: Folders = Folders()
     data: DataSettings = DataSettings()
     body: BodySettings = BodySettings()
     eval: EvalSettings = EvalSettings()
@@ -63,6 +85,16 @@ def _from_run(checkpoint: Checkpoint | None, typed: dict[str, str]) -> tuple[Fla
     return protocol | dump(run.settings.data, "data."), checkpoint.folder.parent / "splits.json"
 
 
+def _with_data_folders(checkpoint: Checkpoint, folders: Folders) -> ModelSettings:
+    """A model folder does not record the user's paths."""
+    own, given = checkpoint.settings, folders.model_dump(exclude_none=True)
+    if unused := [key for key in given if not hasattr(own, key)]:
+        raise UserError(f"{own.name} has no use for folders.{unused[0]}. Leave it out.")
+    run = read_recipe(checkpoint.folder.parent) if checkpoint.folder.name == "model" else None
+    earlier = run.settings.model.model_dump(include=set(Folders.model_fields)) if run else {}
+    return own.model_copy(update=earlier | given)
+
+
 def run(typed: dict[str, str]) -> int:
     settings = build(EvaluateSettings, typed)
     name = settings.checkpoint or (settings.model and find_family(settings.model).name)
@@ -73,6 +105,8 @@ def run(typed: dict[str, str]) -> int:
         checkpoint.require_family(settings.model)
     if settings.fid and (settings.predictions or not isinstance(checkpoint and checkpoint.settings, PortraitSettings)):
         raise UserError("fid= is for the checkpoints of stylegan2 and get3d. Leave it out.")
+    if settings.inception and not settings.fid:
+        raise UserError("inception= is for FID. Add fid=50000, or leave it out.")
     inherited, record = _from_run(checkpoint, typed)
     settings = build(EvaluateSettings, inherited | typed)
     out = Path(settings.out or Path("outputs", "evaluate", Path(settings.predictions or str(name)).resolve().name))
@@ -90,11 +124,13 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
     from mvh_models.gan.portraitist import Portraitist
     from mvh_models.io.atomic import write_json
     from mvh_models.io.outputs import set_aside, write_outputs
-    from mvh_models.metrics.inception import usual_weights
+    from mvh_models.metrics.inception import load_inception, usual_weights
     from mvh_models.metrics.scorer import ImageScorer
     from mvh_models.zoo.folder import load
 
-    protocol = settings.eval
+    protocol, weights = settings.eval, None
+    if settings.fid:  # Now, and not after the other scores.
+        load_inception(weights := Path(settings.inception) if settings.inception else usual_weights())
     with start_runtime("fp32") as runtime:
         if checkpoint and checkpoint.settings.per_subject:
             splits = subject_splits(settings.data)
@@ -119,6 +155,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
         else:
             assert checkpoint is not None
             model = load(checkpoint, runtime.device)
+            model.settings = _with_data_folders(checkpoint, settings.folders)
             model.body, describe_scores = settings.body, model.protocol
             model.prepare()
             if pictures and runtime.is_main:
@@ -130,8 +167,9 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
         method = describe_scores(scorer, protocol)
         if settings.fid:
             assert isinstance(model, Portraitist)
-            weights = Path(settings.inception) if settings.inception else usual_weights()
+            assert weights is not None
             report.overall["fid"], method["fid"] = fid(runtime, model, splits.train, settings.fid, weights)
+            method["fid_data"] = describe_data(settings.data, len(splits.train))
         if runtime.is_main:
             document = report.document(method, describe_data(settings.data, len(test)))
             preview = {} if report.preview is None else {"preview.png": report.preview}

@@ -121,8 +121,8 @@ def evaluate_cases(
     samples, skipped = ([row for row in ordered if ("scores" in row) == scored] for scored in (True, False))
     sets = [pairs for _, pairs in sorted(runtime.gather(features), key=lambda found: found[0])]
     overall: Scores = {}
-    for prefix in sets[0] if sets else ():
-        made, real = zip(*(pairs[prefix] for pairs in sets), strict=True)
+    for prefix in dict.fromkeys(prefix for pairs in sets for prefix in pairs):
+        made, real = zip(*(pairs[prefix] for pairs in sets if prefix in pairs), strict=True)
         overall |= set_scores(made, real, prefix)
     return Report(samples, skipped, one_above_another(previews) if previews else None, overall)
 

@@ -130,7 +130,7 @@ def resolve(words: dict[str, str]) -> tuple[Recipe, Path]:
         checkpoint = find_checkpoint(typed["init"])
         checkpoint.require_family(name)
         architecture, defaults = _inherited(checkpoint.settings)
-        values |= architecture | defaults
+        values |= architecture | defaults | flatten(find_family(name).presets()[preset].get("finetune", {}))
     if "data.outfits" in typed and "data.root" not in typed and typed["data.outfits"].isdigit():
         values["data.people.outfits"] = max(int(typed["data.outfits"]), 1)
     settings = build(kind, values | typed)

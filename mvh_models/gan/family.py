@@ -68,8 +68,8 @@ class AdversarialFamily(Family):
     def fakes(self, batch: Group, chance: Chance, latents: Latents | None = None) -> Fakes:
         """As training draws them. Without `latents`, from random ones with mixed styles."""
 
-    def copy_errors(self, fakes: Fakes, batch: Group) -> Float[Tensor, "n"]:
-        return (fakes.layers - batch.real).abs().mean((1, 2, 3))
+    @abstractmethod
+    def copy_errors(self, fakes: Fakes, batch: Group) -> Float[Tensor, "n"]: ...
 
     def reals(self, batch: Group) -> Sequence[Maps]:
         return [batch.real[:, :3]]

@@ -20,7 +20,7 @@ def _limited(x: Tensor, limit: float | None, gain: float = 1) -> Tensor:
     return x if limit is None else x.clamp(-limit * gain, limit * gain)
 
 
-def unit(x: Float[Tensor, "n c"]) -> Float[Tensor, "n c"]:
+def _unit(x: Float[Tensor, "n c"]) -> Float[Tensor, "n c"]:
     return x * (x.square().mean(1, keepdim=True) + 1e-8).rsqrt()
 
 
@@ -55,7 +55,7 @@ class Mapping(nn.Module):
         self, z: Float[Tensor, "n latent"] | None, labels: Float[Tensor, "n label"]
     ) -> Float[Tensor, "n width"]:
         parts = z, self.embed(labels) if self.embed else None
-        return self.layers(torch.cat([unit(part) for part in parts if part is not None], 1))
+        return self.layers(torch.cat([_unit(part) for part in parts if part is not None], 1))
 
 
 class Convolution(nn.Module):

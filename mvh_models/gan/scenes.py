@@ -127,6 +127,8 @@ class DressingSample:
     scenes: Scene
     textures: UInt8[Tensor, "views 3 size size"]
     """Of other people."""
+    first_is_new: bool
+    """No earlier case begins with the same texture."""
     seed: int
 
 
@@ -134,7 +136,9 @@ def dressing_cases(scenes: Scenes, textures: Textures, limit: int) -> list[Case]
     def load(place: int, index: int) -> DressingSample:
         views, seed = scenes.around(index), int(key_of(scenes.captures[index].name))
         rows = (place + 1 + np.arange(len(views.picture))) % len(textures.paths)
-        return DressingSample(views, torch.stack([textures[row] for row in rows.tolist()]), seed)
+        return DressingSample(
+            views, torch.stack([textures[row] for row in rows.tolist()]), place < len(textures.paths), seed
+        )
 
     chosen = enumerate(spread(range(len(scenes.captures)), limit))
     return [Case(f"{scenes.captures[index].name}/views", {}, partial(load, place, index)) for place, index in chosen]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from mvh_models.config import (
     Count,
@@ -19,23 +19,26 @@ from mvh_models.config import (
 
 Width = Annotated[int, Field(ge=4, le=2048)]
 BodyName = Literal["open", "smpl", "smplx"]
+RECIPE = {"optimizer", "rate", "generator_pace", "momentum", "r1", "copying", "prior", "path_length", "smoothness"}
 MAPPING_PACE = 0.01
 LABEL = 25
 """Numbers in a camera label."""
 
 
+def _a_power_of_two(size: int) -> int:
+    if size & (size - 1):
+        raise ValueError("must be a power of two")
+    return size
+
+
+Height = Annotated[int, Field(ge=8, le=2048), AfterValidator(_a_power_of_two)]
+
+
 class PictureSettings(Settings):
-    size: Annotated[int, Field(ge=8, le=2048)] = 64
+    size: Height = 64
     """Height of the pictures, a power of two."""
     shape: Literal["square", "tall"] = "tall"
     """Tall pictures are half as wide as high."""
-
-    @field_validator("size")
-    @classmethod
-    def _is_a_power_of_two(cls, size: int) -> int:
-        if size & (size - 1):
-            raise ValueError("must be a power of two")
-        return size
 
     def width_at(self, height: int) -> int:
         return height // 2 if self.shape == "tall" else height
@@ -91,7 +94,7 @@ class AdversarialSettings(ModelSettings):
     epsilon: Positive = 1e-8
     """Adam's."""
     mixing: Share = 0.9
-    """Share of training samples that mix the styles of two latents."""
+    """Share of training samples that mix the styles of two latents. With net.encoder none do."""
     fresh_fakes: bool = True
     """The discriminator's step draws fakes of its own; false takes those of the generator's step, which is faster."""
     r1: NonNegative = 0.1
@@ -123,9 +126,9 @@ class AdversarialSettings(ModelSettings):
         return self
 
     def inherited(self) -> tuple[Flat, Flat]:
-        """How weights are best moved depends on their network more than on the preset."""
-        kept = "optimizer", "rate", "generator_pace", "momentum", "r1"
-        return super().inherited()[0], {key: getattr(self, key) for key in kept}
+        """The recipe that suits weights depends on their network, and not on the preset."""
+        kept = {key: value for key, value in self if key in RECIPE}
+        return super().inherited()[0], kept
 
 
 class PortraitSettings(AdversarialSettings):

@@ -5,7 +5,7 @@ from math import sqrt
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mvh_models.errors import DivergedError, UserError
@@ -76,7 +76,8 @@ class StyledFamily(AdversarialFamily):
         (slopes,) = torch.autograd.grad((pictures * probe).sum(), styles, create_graph=True)
         lengths = slopes.square().sum(2).mean(1).sqrt()
         penalty = settings.path_length * settings.path_length_every * (lengths - self.path_mean).square().mean()
-        return Losses({"penalty": penalty + 0 * pictures[:, :, 0, 0].mean()}, {"length": lengths.mean()})
+        unreached = pictures[:, :, 0, 0].mean() + sum(p.sum() for p in (self.encoder or nn.Identity()).parameters())
+        return Losses({"penalty": penalty + 0 * unreached}, {"length": lengths.mean()})
 
     def _follow_path_length(self, means: dict[str, Tensor], samples: int) -> None:
         self.path_mean.lerp_(means["length"], PATH_DECAY)

@@ -123,7 +123,8 @@ class Inception(nn.Sequential):
     @full_precision
     def forward(self, pictures: UInt8[Tensor, "n 3 h w"]) -> Float[Tensor, "n 2048"]:
         x = (_resized(_resized(pictures.float(), -1), -2) - 128) / 128
-        return super().forward(x.contiguous(memory_format=torch.channels_last)).mean((2, 3))
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return super().forward(x.contiguous(memory_format=torch.channels_last)).mean((2, 3))
 
 
 def usual_weights() -> Path:

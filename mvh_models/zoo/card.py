@@ -50,11 +50,12 @@ def scores_section(card: Path) -> str:
 def _training_section(settings: ModelSettings, training: dict[str, Any]) -> list[str]:
     commands = [*training.get("earlier_commands", []), training["command"]]
     terms = training.get("terms", [])
+    data = "" if terms and training["procedural_only"] else f", on {training['data']}"
     return [
         "## Training",
         "\n".join(f"    {command}" for command in commands),
         ("Each command starts from the weights of the one before. " if len(commands) > 1 else "")
-        + f"Step {training['step']} of {training['steps']}, on {training['data']}.",
+        + f"Step {training['step']} of {training['steps']}{data}.",
         *terms,
         CAPTURE_TERMS if not training["procedural_only"] else "" if settings.origins() or terms else PROCEDURAL_TERMS,
     ]

@@ -27,6 +27,7 @@ from mvh_models.io.progress import progress
 from mvh_models.io.video import Video
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.nn.optimizers import Muon, held
+from mvh_models.paths import cache_folder
 from mvh_models.render.sheet import in_rows, side_by_side
 
 MOMENTUM = 0.5
@@ -157,6 +158,8 @@ class CycleGAN(Family):
 
     def predict(self, request: CycleRequest) -> Outputs:
         if request.texture:
+            if self.settings.net.layout != "open" and Path(request.texture).is_relative_to(cache_folder()):
+                raise UserError(f"This model is for the {self.settings.net.layout} body. Give it a texture=FILE.")
             (body,) = mannequins(request, 1, self.body, self.settings.net.layout)
             texture = read_texture(Path(request.texture), self.settings.texture_size) / 255
             turns = (step * TURN for step in range(round(360 / TURN)))

@@ -78,3 +78,6 @@ class CycleRequest(PhotoRequest, PosedRequest):
 
     def is_result(self, name: str) -> bool:
         return name == "turntable.mp4"
+
+    def earlier_results(self, folder: Path) -> list[str]:
+        return [*super().earlier_results(folder), *(f"translated/{p.name}" for p in folder.glob("translated/*.png"))]

@@ -112,7 +112,7 @@ def read_path(path: Path, count: int, size: int) -> list[Camera]:
 
 def colour_ratio(views: Sequence[View], points: Float[Tensor, "n 3"]) -> Float[Tensor, "3"]:
     """The logarithm of how much brighter the second view shows the same surface. The median ignores what one hides."""
-    first, second = (values_at(view.image * view.person(), view.camera.project(points)[0]) for view in views)
+    first, second = (values_at(view.image * view.mask, view.camera.project(points)[0]) for view in views)
     telling = ((first > 0.05) & (second > 0.05) & (first < 0.98) & (second < 0.98)).all(0)
     return (second / first)[:, telling].log().median(1).values if telling.any() else torch.zeros(3)
 

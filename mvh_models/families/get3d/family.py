@@ -161,4 +161,4 @@ class GET3D(Portraitist):
         return outputs
 
     def example(self, capture: Capture) -> GET3DRequest:
-        return GET3DRequest(count=2, texture_size=min(8 * self.settings.net.planes, 1024))
+        return GET3DRequest(count=2, texture_size=min(16 * self.settings.net.planes, 1024))

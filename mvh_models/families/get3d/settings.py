@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from mvh_models.config import Natural, NonNegative, Positive
-from mvh_models.gan.settings import PortraitSettings, SampleRequest, StyleSettings, Width
+from mvh_models.gan.settings import Height, PortraitSettings, SampleRequest, StyleSettings, Width
 
 Metres = Annotated[float, Field(ge=0.3, le=4)]
-MOST_POINTS = 20_000_000
+MOST_POINTS, MOST_TEXELS = 20_000_000, 2**27
 
 
 class ShapeSettings(StyleSettings):
@@ -18,7 +18,7 @@ class ShapeSettings(StyleSettings):
     """The discriminators are told the camera."""
     extent: Metres = 2.5
     """Metres that a picture's height spans at the person."""
-    planes: Literal[8, 16, 32, 64, 128, 256, 512] = 64
+    planes: Height = 64
     """Height of the triplanes, which have the pictures' shape."""
     plane_channels: Annotated[int, Field(ge=32, le=2**17)] | None = None
     """In place of net.channels, for the network that makes the triplanes."""
@@ -72,6 +72,12 @@ class GET3DRequest(SampleRequest):
     """Give every person the texture of this seed."""
     texture_size: Annotated[int, Field(ge=128, le=4096)] = 1024
     """Side of the textures, in pixels."""
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.count > (most := MOST_TEXELS // self.texture_size**2):
+            raise ValueError(f"at texture_size={self.texture_size}, count is at most {most}")
+        return self
 
     def is_result(self, name: str) -> bool:
         return bool(re.fullmatch(r"\d{3}\.(glb|obj|mtl|png)|interpolation\.mp4", name))

@@ -83,7 +83,8 @@ def _settings(generator: _Record, tensors: dict[str, Tensor], name: str) -> Styl
         "clamp": layer["conv_clamp"],
     }
     r1 = 0.0002 * size**2 / 32
-    return build(StyleGANSettings, {"imported": name, "r1": r1} | {f"net.{key}": value for key, value in net.items()})
+    recipe = {"imported": name, "r1": r1, "rate": 0.002}
+    return build(StyleGANSettings, recipe | {f"net.{key}": value for key, value in net.items()})
 
 
 def read_pickle(path: Path) -> tuple[StyleGANSettings, dict[str, Tensor]]:

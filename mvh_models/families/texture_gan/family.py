@@ -96,7 +96,8 @@ class TextureGAN(StyledFamily):
             for prefix, pictures in (("", made), ("real_textures/", dressed), ("real/", real / 255))
         }
         features = scorer.compared(made, real) | scorer.compared(dressed, real, "real_textures/")
-        features |= scorer.compared(textures[:1], sample.textures[:1], "textures_")
+        if sample.first_is_new:
+            features |= scorer.compared(textures[:1], sample.textures[:1], "textures_")
         return Evaluation(scores, None, side_by_side([*textures[:2], *made, *real[:4] / 255], 128), features)
 
     # Inference
@@ -110,6 +111,7 @@ class TextureGAN(StyledFamily):
     def predict(self, request: TextureRequest) -> Outputs:
         net, z = self.settings.net, self.requested_latents(request)
         bodies = mannequins(request, 1 if request.only_textures else request.count, self.body, net.layout)
+        self.require_room(request.count * (not request.only_textures), request.size)
         face = None
         if request.face:
             body = load_body(net.layout, self.body.models)
@@ -126,10 +128,9 @@ class TextureGAN(StyledFamily):
             blends = progress((t for part in self.in_parts(styles) for t in finished(part)), "video", total=frames)
             size = request.size, request.size
             shots = (bodies[0].render(texture, 360 * i / frames, *size) for i, texture in enumerate(blends))
-            outputs["interpolation.mp4"] = Video([*map(to_pixels, shots)])
+            outputs["interpolation.mp4"] = Video(map(to_pixels, shots))
         if request.only_textures:
             return outputs | {"preview.png": in_rows(textures)}
-        self.require_room(request.count, request.size)
         return outputs | _dressed([*zip(bodies, textures, strict=True)], request.size)
 
     def example(self, capture: Capture) -> TextureRequest:
