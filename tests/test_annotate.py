@@ -14,6 +14,7 @@ import mvh_models
 from mvh_models.annotate import masks
 from mvh_models.annotate.expectation import Expectation, Room
 from mvh_models.annotate.settings import Estimators
+from mvh_models.data.pose_files import read_pose_file
 from mvh_models.io.video import Video, write_video
 
 POSE2SIM = ROOT.parent / "shared/data/pose2sim"
@@ -60,6 +61,7 @@ def test_one_command_makes_a_capture_and_continues_it(mvh, take, monkeypatch):
         assert view.pixels.mean() == pytest.approx(100, abs=2)
         assert (view.depth > 0).sum() > 0.7 * view.mask.sum()
         assert capture.normals("000020", name)[2, view.mask].mean() < -0.4
+    assert read_pose_file(Path("a/smplx_params/000020.npz")).up == "-z"
     assert Path("a/overlay.mp4").stat().st_size
     mvh("check", "data.root=a")
 
@@ -155,7 +157,7 @@ def test_estimators_load_through_transformers(mvh, take, tmp_path):
     words = ["annotate", *take[0][:2], "every=100", "offsets=0,0,0,0", "out=b"]
     assert "keypoints=DIR" in mvh(*words, "estimators.detector=nobody/nothing", status=2)
     assert "No two cameras agree" in mvh(*words, "estimators.detector=./boxes", "estimators.pose=./pose", status=2)
-    assert np.shape(json.loads(Path("b/work/people/cam01/000000.json").read_text())) == (2, 25, 3)
+    assert np.shape(json.loads(next(Path("b/work/people").glob("cam01-*/000000.json")).read_text())) == (2, 25, 3)
 
 
 @pytest.mark.skipif(not POSE2SIM.is_dir(), reason="Pose2Sim's sample is not here")
@@ -173,4 +175,5 @@ def test_real_keypoints_match_pose2sims_triangulation(mvh):
     )
     assert np.median(np.linalg.norm(ours[..., :3] - np.delete(table[::10], [12, 13], 1), axis=-1)) < 0.01
     fit = json.loads(Path("a/work/fit.json").read_text())["result"]
-    assert fit["error_mm"] < 30 and fit["least_bend"] > 0 and capture.up.tolist() == [0, 0, 1]
+    assert fit["error_mm"] < 30 and fit["least_bend"] > 0
+    assert read_pose_file(Path("a/smplx_params/000000.npz")).up == "z"

@@ -6,7 +6,7 @@ import torch
 
 import mvh_models
 from mvh_models.annotate.fitting import bends
-from mvh_models.families.dspp.dataset import _share, as_rotations, as_values
+from mvh_models.families.dspp.dataset import as_rotations, as_values, share
 from mvh_models.families.dspp.networks import STEEPNESS, Normalised
 
 
@@ -22,7 +22,7 @@ def test_a_critics_layer_has_a_fixed_largest_singular_value():
 
 
 def test_the_splits_share_no_clip_and_no_turn_is_zero():
-    parts = [_share(range(35), split) for split in ("train", "validation", "test")]
+    parts = [share(range(35), split) for split in ("train", "validation", "test")]
     assert sorted(index for part in parts for index in part) == list(range(35))
     assert not as_values(torch.zeros(1, 21, 3)).any()
     torch.testing.assert_close(as_rotations(torch.zeros(1, 126)), torch.eye(3).expand(1, 21, 3, 3))

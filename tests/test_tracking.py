@@ -62,7 +62,7 @@ def test_offsets_are_found_drift_is_refused_and_stillness_gives_none():
         -7,
         -1,
     ]
-    assert estimate_offsets(tracks(points, [np.zeros(count, int)] * 4), names, 20) == [0] * 4
+    assert estimate_offsets(tracks(points, [np.zeros(count, int)] * 4), names, 20) == [0, None, None, None]
     with pytest.raises(UserError, match="c drifts"):
         estimate_offsets(tracks(points, [(np.arange(count) * pace).astype(int) for pace in (1, 1, 1.06, 1)]), names, 20)
 
@@ -117,3 +117,14 @@ def test_heatmaps_are_read_between_their_cells():
     rows, columns = np.mgrid[:64, :48]
     peak = 0.8 * np.exp(-((columns - 10.3) ** 2 + (rows - 40.6) ** 2) / 8)
     np.testing.assert_allclose(heatmap_peaks(peak[None])[0, :2] * (47, 63), (10.3, 40.6), atol=1e-3)
+
+
+def test_the_performer_may_pass_where_a_helper_once_stood():
+    still = performance("stand").keypoints[0]
+    still = still - still[8] * (1, 1, 0)
+    performer, helper = (
+        seen(LENSES, still + np.linspace(-1, 1, 9)[:, None, None] * (1, 0, 0)),
+        seen(LENSES, still + np.array([0.5, 0, 0])),
+    )
+    found = [[np.stack([performer[m, view], *[helper[view]] * (m < 2)]) for m in range(9)] for view in range(4)]
+    np.testing.assert_allclose(find_performer(LENSES, found, np.arange(9) * 0.4), performer)

@@ -15,7 +15,7 @@ from mvh_models.annotate.triangulation import CONFIDENT, TOLERANCE
 from mvh_models.errors import UserError
 
 WINDOW = 6.0
-"""Seconds compared at the start, and again at the end."""
+"""Seconds compared at the start, in the middle and at the end."""
 CLEARLY = 0.75
 """An offset is believed if its error is below this share of another's."""
 FOLLOWED = 3
@@ -42,7 +42,7 @@ class Track:
 
 def sampled_frames(length: int, fps: float, search: float, stride: int) -> list[int]:
     reach = (WINDOW + search) * fps
-    return [frame for frame in range(0, length, stride) if min(frame, length - frame) < reach]
+    return [at for at in range(0, length, stride) if min(at, length - at, 2 * abs(at - length / 2)) < reach]
 
 
 def _errors(first: Track, second: Track, lags: np.ndarray) -> Float[np.ndarray, "lags n 25"]:
@@ -80,16 +80,18 @@ def _means(errors: np.ndarray) -> Float[np.ndarray, "lags"]:
 def _contrast(errors: np.ndarray) -> float:
     """How much the offset matters, if there is one at which two tracks are one person."""
     means = _means(errors)
-    return float(np.median(means[np.isfinite(means)]) - means.min()) if means.min() < 2 * TOLERANCE else 0
+    if means.min() > 2 * TOLERANCE or means.min() > CLEARLY * (worst := means[np.isfinite(means)].max()):
+        return 0
+    return float(worst - means.min()) if 0 < means.argmin() < len(means) - 1 else 0
 
 
-def estimate_offsets(tracks: Sequence[Sequence[Track]], names: Sequence[str], reach: int) -> list[int]:
-    """Each video's frame at the first one's frame 0. Without evidence, as when the person stands still, it is 0."""
-    lags, offsets = np.arange(-reach, reach + 1), [0]
+def estimate_offsets(tracks: Sequence[Sequence[Track]], names: Sequence[str], reach: int) -> list[int | None]:
+    """Each video's frame at the first one's frame 0; None without evidence, as when the person stands still."""
+    lags, offsets = np.arange(-reach, reach + 1), list[int | None]([0])
     for own, name in zip(tracks[1:], names[1:], strict=True):
         pairs = (_errors(first, second, lags) for first, second in product(tracks[0], own) if len(first.frames) > 1)
         if (errors := max(pairs, key=_contrast, default=None)) is None or not _contrast(errors):
-            offsets.append(0)
+            offsets.append(None)
             continue
         best, halves = int(_means(errors).argmin()), np.array_split(errors, 2, 1)
         early, late = (int(_means(half).argmin()) for half in halves)

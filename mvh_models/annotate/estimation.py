@@ -15,6 +15,7 @@ from mvh_models.annotate.performer import MOST_PEOPLE
 from mvh_models.annotate.settings import Estimators
 from mvh_models.annotate.skeletons import People, as_body_25
 from mvh_models.annotate.videos import Recording
+from mvh_models.data.closeup_files import fingerprint
 from mvh_models.errors import UserError
 from mvh_models.io.arrays import read_value
 from mvh_models.io.atomic import write_json
@@ -86,7 +87,9 @@ class EstimatedKeypoints:
 
     def people(self, view: int, frames: Sequence[int]) -> list[People]:
         recording = self.recordings[view]
-        files = {frame: self.folder / recording.name / f"{frame:06d}.json" for frame in frames}
+        source = recording.path.stat().st_size, self.settings.detector, self.settings.pose
+        folder = self.folder / f"{recording.name}-{fingerprint(*source).hex()[:8]}"
+        files = {frame: folder / f"{frame:06d}.json" for frame in frames}
         missing = [frame for frame, path in files.items() if not path.is_file()]
         for frame, pixels in progress(recording.read(missing), recording.name, total=len(missing), leave=False):
             write_json(files[frame], self._estimate(pixels).round(3).tolist())

@@ -18,6 +18,8 @@ SMALL_HOLE, MISSING, STRAY = 0.0004, 0.005, 0.02
 """Square metres: of a hole that is filled, of the core that a mask may lack, and of what it may have beyond LOOSE."""
 WISP = 0.025
 """Metres: what is thinner than this, and outside the body, is cut off."""
+LEANING = 1.0
+"""Logits by which the body decides what SAM is unsure of."""
 SAPIENS_SIZE = 768, 1024
 
 
@@ -29,7 +31,7 @@ def largest_part(mask: Mask, small_hole: float) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(
         np.pad(~mask, 1, constant_values=True).view(np.uint8), connectivity=4
     )
-    return mask | (stats[:, cv2.CC_STAT_AREA] < small_hole)[labels[1:-1, 1:-1]]
+    return mask | (stats[:, cv2.CC_STAT_AREA] < small_hole)[np.asarray(labels[1:-1, 1:-1], np.int32)]
 
 
 def _lacking(mask: Mask, body: Expectation) -> Mask:
@@ -61,40 +63,43 @@ class Segmenter:
         )
 
     def _prompted(
-        self, seen: Any, window: Window, size: tuple[int, int], box: np.ndarray, inside: np.ndarray
+        self, seen: Any, window: Window, body: Expectation, box: np.ndarray, inside: np.ndarray
     ) -> list[Mask]:
         """SAM's three answers. The box is in the crop, and the points in the picture."""
         points = torch.tensor(window.inside(inside), dtype=torch.float32, device=self.device)
         labels = torch.ones(len(points), dtype=torch.long, device=self.device)
         prompts = {"input_points": points[None, None], "input_labels": labels[None, None]} if len(points) else {}
         found = self.sam(image_embeddings=seen, input_boxes=points.new_tensor(box).view(1, 1, 4), **prompts)
-        return [*np.moveaxis(window.pasted(found.pred_masks[0, 0], size, -10) > 0, 2, 0)]
+        logits = window.pasted(found.pred_masks[0, 0], body.beyond.shape[::-1], -10)
+        leaning = np.interp(body.beyond, [-2 * CORE, -CORE, CLOTHES, 2 * CLOTHES], [-LEANING, 0, 0, LEANING])
+        return [*(np.moveaxis(logits, 2, 0) > leaning)]
 
     def __call__(self, pixels: Pixels, body: Expectation, room: Room) -> tuple[Mask, list[str]]:
         """The mask, and what a person should look at."""
         size, empty = (pixels.shape[1], pixels.shape[0]), room.shows(pixels, body)
         window = body.window((self.sam.config.prompt_encoder_config.image_size,) * 2)
         seen, core = self.sam.get_image_embeddings(window.cut(pixels).to(self.device)), body.beyond < -CORE
+        far = body.beyond > LOOSE
 
         def box(points: np.ndarray, metres: float) -> np.ndarray:
             pad = metres * body.scale * np.linalg.norm(window.affine[0, :2])
             return np.r_[window.inside(points).min(0) - pad, window.inside(points).max(0) + pad]
 
         def fault(mask: Mask) -> float:
-            return body.area(core & ~mask) + body.area(mask & empty) + body.area(mask & (body.beyond > LOOSE)) / 4
+            return body.area(core & ~mask) + body.area(mask & empty) + body.area(mask & far) / 4
 
-        mask = min(self._prompted(seen, window, size, box(body.outline, CLOTHES), body.points), key=fault)
+        mask = min(self._prompted(seen, window, body, box(body.outline, CLOTHES), body.points), key=fault)
         if body.area(gap := _lacking(_tidied(mask, empty, body), body)) > MISSING:
             if self.second:
                 parts = self.second((wide := body.window(SAPIENS_SIZE)).cut(pixels).to(self.device)).logits[0]
                 answers = [wide.pasted(parts[1:].amax(0, keepdim=True) - parts[:1], size, -10)[..., 0] > 0]
             else:
                 about = box(np.argwhere(gap)[:, ::-1], 2 * CLOTHES)
-                answers = self._prompted(seen, window, size, about, _deepest(gap))
+                answers = self._prompted(seen, window, body, about, _deepest(gap))
             mask = min([mask, *(mask | part for part in answers)], key=fault)
         mask = _tidied(mask, empty, body)
         doubts = {"lacks a part of the body": body.area(_lacking(mask, body)) > MISSING}
-        doubts["reaches far from the body"] = body.area(mask & (body.beyond > LOOSE)) > STRAY
+        doubts["reaches far from the body"] = body.area(mask & far) > STRAY
         return mask, [doubt for doubt, holds in doubts.items() if holds]
 
 

@@ -23,9 +23,10 @@ from mvh_models.annotate.triangulation import triangulate
 from mvh_models.annotate.videos import Recording, shared_span
 from mvh_models.annotate.workshop import Workshop
 from mvh_models.body.model import Body
-from mvh_models.data.calibration import HALF_PIXEL, undistorted, undistorted_points
+from mvh_models.data.calibration import HALF_PIXEL, axis_name, undistorted, undistorted_points
 from mvh_models.data.detections import read_detection
-from mvh_models.data.fits import read_keypoints
+from mvh_models.data.fits import fit_arrays, read_keypoints
+from mvh_models.data.layouts.easymocap import EasyMocap
 from mvh_models.engine.runtime import Runtime
 from mvh_models.errors import UserError
 from mvh_models.io.atomic import atomic, write_json, write_text
@@ -93,7 +94,13 @@ def align(take: Take) -> Result:
         length = min(recording.length for recording in take.recordings)
         frames = sampled_frames(length, fps, settings.search, 1 if settings.keypoints else settings.every)
         tracks = take.each_view(lambda view: view_tracks(frames, take.people(view, frames), take.lenses[view]))
-        offsets = estimate_offsets(tracks, names, min(round(settings.search * fps), length // 2))
+        found = estimate_offsets(tracks, names, min(round(settings.search * fps), length // 2))
+        offsets = [offset or 0 for offset in found]
+        if unknown := [name for name, offset in zip(names, found, strict=True) if offset is None]:
+            take.runtime.say(
+                f"Warning: no motion aligns {', '.join(unknown)} with {names[0]}, so they are taken to start together. "
+                "If they do not, give offsets= or a longer search=, with a new out=."
+            )
     take.runtime.say(
         f"offsets={','.join(map(str, offsets))}: the videos share {shared_span(take.recordings, offsets)[1]} frames."
     )
@@ -160,11 +167,11 @@ def fit(take: Take) -> Result:
         return {}
     found = fit_body(take.body, take.prior, points, torch.tensor(take.times))
     seconds, params = time.monotonic() - started, found.params
-    arrays = {key: value.numpy() for key, value in vars(params).items() if isinstance(value, torch.Tensor)}
+    up = axis_name(EasyMocap(take.shop.out).up)
     for index, frame in enumerate(take.frames):
         if known[index].sum() >= FEWEST_JOINTS:
             with atomic(take.shop.out / "smplx_params" / f"{frame}.npz") as path:
-                np.savez(path, body_model=params.model, **{key: rows[index, None] for key, rows in arrays.items()})
+                np.savez(path, allow_pickle=False, **fit_arrays(params, index, up))
     error = 1000 * float((found.keypoints - points[..., :3]).norm(dim=2)[known].mean())
     take.runtime.say(f"The {params.model} body lies {error:.0f} mm from the keypoints; it took {seconds:.1f} s.")
     return {"error_mm": error, "least_bend": float(bends(params.body_pose.view(-1, 21, 3)).min().rad2deg())}

@@ -18,6 +18,8 @@ MOST_PAIRS, MOST_PEOPLE, FEWEST_JOINTS = 24, 6, 5
 AGREEMENT = 3 * TOLERANCE
 STRIDE, SPEED, FARTHEST = 0.3, 3.0, 1.2
 """A person may have moved these metres, and these metres a second more, but never farther than the last."""
+FORGOTTEN = 1.0
+"""Seconds after which a person who is not seen has left."""
 STAGE = 2.0
 """Metres from the cameras' aim at which a person counts half."""
 
@@ -62,19 +64,22 @@ def _sightings(moment: int, projections: Projections, found: Sequence[People]) -
 
 
 def _tracks(sightings: Sequence[Sequence[Sighting]], times: Sequence[float]) -> list[list[Sighting]]:
+    """Whoever was seen most lately has the first claim on a sighting."""
     tracks: list[list[Sighting]] = []
-    for present in sightings:
+    live: list[list[Sighting]] = []
+    for moment, present in enumerate(sightings):
         steps = [
-            (float(np.linalg.norm(one.centre - track[-1].centre)), new, old)
-            for (new, one), (old, track) in product(enumerate(present), enumerate(tracks))
+            (times[moment] - times[track[-1].moment], float(np.linalg.norm(one.centre - track[-1].centre)), new, old)
+            for (new, one), (old, track) in product(enumerate(present), enumerate(live))
         ]
         placed: set[int] = set()
-        for distance, new, old in sorted(steps):
-            pause = times[present[new].moment] - times[tracks[old][-1].moment]
-            if new not in placed and pause > 0 and distance < min(STRIDE + SPEED * pause, FARTHEST):
+        for pause, distance, new, old in sorted(steps):
+            if new not in placed and live[old][-1].moment < moment and distance < min(STRIDE + SPEED * pause, FARTHEST):
                 placed.add(new)
-                tracks[old].append(present[new])
-        tracks += [[one] for new, one in enumerate(present) if new not in placed]
+                live[old].append(present[new])
+        begun = [[one] for new, one in enumerate(present) if new not in placed]
+        tracks += begun
+        live = [track for track in live if times[moment] - times[track[-1].moment] < FORGOTTEN] + begun
     return tracks
 
 

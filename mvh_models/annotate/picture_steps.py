@@ -30,7 +30,7 @@ OVERLAID_VIEWS, ROOM_FRAMES = 8, 12
 
 def _mesh(take: Take, capture: Capture, frame: str) -> Mesh | None:
     params = capture.body(frame)
-    return params and Mesh(take.body(params).vertices[0], take.body.faces)
+    return Mesh(take.body(params).vertices[0], take.body.faces) if params else None
 
 
 def _missing(take: Take, capture: Capture, tree: str) -> Iterator[tuple[str, str, Mesh, Path]]:

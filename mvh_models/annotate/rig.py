@@ -8,7 +8,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from jaxtyping import Float
 
 from mvh_models.annotate.videos import Recording, matched
@@ -16,7 +15,6 @@ from mvh_models.config import check_format
 from mvh_models.data.calibration import HALF_PIXEL, is_off_centre, pose_matrix, rescaled, same_shape
 from mvh_models.data.layouts.easymocap import FARTHEST_CAMERA
 from mvh_models.errors import UserError
-from mvh_models.geometry.camera import Camera
 from mvh_models.io.arrays import read_value, reading
 from mvh_models.io.opencv_yaml import MAX_BYTES, read_opencv_yaml
 
@@ -38,12 +36,6 @@ class Lens:
     @property
     def projection(self) -> Float[np.ndarray, "3 4"]:
         return self.K @ self.pose[:3]
-
-    @property
-    def camera(self) -> Camera:
-        """Of the picture without distortion."""
-        assert self.size is not None
-        return Camera(torch.tensor(self.K + HALF_PIXEL).float(), torch.tensor(self.pose).float(), *self.size)
 
     def entry(self) -> dict[str, Any]:
         arrays = {"K": self.K, "distortion": self.distortion, "world_to_camera": self.pose}

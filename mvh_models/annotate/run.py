@@ -1,6 +1,5 @@
 """`mvh annotate`: checking the inputs, and running the steps that remain."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +20,7 @@ from mvh_models.annotate.workshop import Workshop
 from mvh_models.body.model import load_body
 from mvh_models.data import sidecar
 from mvh_models.data.calibration import axis_vector, snapped_to_axis
+from mvh_models.data.closeup_files import fingerprint
 from mvh_models.engine.runtime import start_runtime
 from mvh_models.errors import UserError
 from mvh_models.io.arrays import read_value
@@ -40,13 +40,16 @@ WORK: dict[Step, Callable[[Take], Result]] = {
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:8]
+    return fingerprint(value).hex()[:8]
 
 
 def _inputs(take: Take) -> dict[Step, dict[str, str]]:
     """What tells whether the files that a step reads are still the same, wherever they have been moved."""
     videos = _digest([(one.name, one.path.stat().st_size) for one in take.recordings])
-    source = take.source.skeleton if isinstance(take.source, KeypointFiles) else "estimated"
+    source = "estimated"
+    if isinstance(files := take.source, KeypointFiles):
+        sizes = [path.stat().st_size for own in files.files for path in own.values()]
+        source = f"{files.skeleton} files with the digest {_digest(sizes)}"
     given = {"the videos' digest": videos, "the calibration's digest": _digest([lens.entry() for lens in take.lenses])}
     return {"align": given, "keypoints": {"keypoints": source}, "fit": {"the body": take.body.name}}
 
@@ -103,7 +106,7 @@ def annotate(settings: AnnotateSettings) -> None:
     files = KeypointFiles(settings.keypoints, recordings, settings.skeleton) if settings.keypoints else None
     body, steps = load_body("smplx" if settings.body.models else "open", settings.body.models), shop.steps()
     prior = load_prior(settings.prior) if "fit" in steps else None
-    with start_runtime("fp32") as runtime, ExitStack() as stack:
+    with start_runtime("fp32", patient=True) as runtime, ExitStack() as stack:
         source = files or EstimatedKeypoints(settings.estimators, recordings, shop.work / "people", runtime.device)
         take = Take(settings, runtime, shop, recordings, lenses, source, body, prior)
         inputs = _inputs(take)

@@ -37,7 +37,7 @@ class CalibrateSettings(Settings):
     frames: Annotated[int, Field(ge=10, le=1000)] = 200
     """Most moments to use, spread evenly."""
     floor: Natural | None = None
-    """A moment, in frames, at which the board lies on the floor; by default one is looked for."""
+    """A frame of the video that starts last, with the board on the floor; by default one is looked for."""
 
 
 class Estimators(Settings):
@@ -60,7 +60,7 @@ class DepthSettings(Settings):
     """Most pixels along the longer side of the person."""
     steps: Count = 1200
     """Of one view each."""
-    normal_prior: NonNegative = 0.1
+    normal_prior: NonNegative = 0.3
     """Weight of the normal maps."""
 
 
@@ -86,9 +86,9 @@ class AnnotateSettings(Settings):
     caption: str | None = None
     """What the person looks like and wears."""
     actions: Folder | None = None
-    """A CSV file of first frame, last frame and action."""
+    """A CSV file of first frame, last frame and action. Frames count as in the video that starts last."""
     a_pose: Natural | None = None
-    """The frame in which the person holds the A-pose."""
+    """The frame in which the person holds the A-pose, counted likewise."""
     prior: str = "dspp"
     """The pose prior of the fit: a dspp checkpoint, a VPoser folder, or none."""
     depth: bool = False

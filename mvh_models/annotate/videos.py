@@ -34,6 +34,9 @@ class Recording:
         stream = cv2.VideoCapture(str(path))
         found, picture = stream.read()
         fps, length = stream.get(cv2.CAP_PROP_FPS), int(stream.get(cv2.CAP_PROP_FRAME_COUNT))
+        if found and not (stream.set(cv2.CAP_PROP_POS_FRAMES, length - 1) and stream.grab()):
+            stream.open(str(path))  # The header of a trimmed video counts too many.
+            length = sum(1 for _ in iter(stream.grab, False))
         stream.release()
         if not found or fps <= 0 or length < 1:
             raise UserError(f"Cannot read the video {path}. Restore it, or convert it to H.264 in an MP4 file.")

@@ -23,7 +23,7 @@ DEPENDS: dict[Step, tuple[str, ...]] = {
 """The settings that each step's files depend on, besides its inputs."""
 TREES: dict[Step, str] = {
     "pictures": "images",
-    "keypoints": "work/people",
+    "keypoints": "annots",
     "masks": "mask",
     "normals": "normals",
     "depth": "depths",
@@ -35,7 +35,8 @@ class Workshop:
     def __init__(self, settings: AnnotateSettings) -> None:
         self.settings, self.out = settings, Path(settings.out)
         self.work = self.out / "work"
-        if not self.work.is_dir() and list_names(self.out):
+        begun = (self.work / "align.json").is_file() or (list_names(self.out) == ["work"] and not list_names(self.work))
+        if list_names(self.out) and not begun:
             raise UserError(f"out={self.out} holds other files. Name a new or empty folder.")
 
     def record(self, step: Step) -> dict[str, Any]:

@@ -29,9 +29,12 @@ def run(typed: dict[str, str]) -> int:
 
     from mvh_models.annotate.depth import label_depth
     from mvh_models.data.discovery import open_source
+    from mvh_models.data.layouts.labelled import Labelled
     from mvh_models.engine.runtime import start_runtime
 
     captures = open_source(settings.data)
+    if other := next((capture for capture in captures if not isinstance(capture, Labelled)), None):
+        raise UserError(f"{other.folder} is in a layout that reads no such depth. MVHumanNet's and EasyMocap's do.")
     if len({capture.folder.name for capture in captures}) < len(captures):
         raise UserError("Two captures have folders of one name, and would share their depth. Label them apart.")
     frames = [
@@ -39,7 +42,7 @@ def run(typed: dict[str, str]) -> int:
         for c in captures
         for frame in c.frames[:: settings.every]
     ]
-    with start_runtime("fp32") as runtime:
+    with start_runtime("fp32", patient=True) as runtime:
         if len(label_depth(runtime, frames, settings.surfels, settings.body)) == len(frames):
             raise UserError("No frame could be labelled.")
         runtime.say(f"Train on them with data.depth={settings.out}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import get_args
 
 import cv2
 import numpy as np
@@ -40,6 +41,10 @@ def is_off_centre(K: np.ndarray, width: int, height: int) -> bool:
 
 def axis_vector(axis: Axis) -> Float[Tensor, "3"]:
     return torch.eye(3, device="cpu")["xyz".index(axis[-1])] * (-1 if axis[0] == "-" else 1)
+
+
+def axis_name(direction: Float[Tensor, "3"]) -> Axis | None:
+    return next((axis for axis in get_args(Axis) if torch.equal(axis_vector(axis), direction)), None)
 
 
 def snapped_to_axis(direction: Float[Tensor, "3"]) -> Float[Tensor, "3"]:

@@ -79,6 +79,12 @@ def locate(views: Sequence[View]) -> Subject:
     return Subject(centre, outlines)
 
 
+def middle_of(views: Sequence[View]) -> Float[Tensor, "3"]:
+    """As `locate` finds it, and without the views that cut the person off where two show them whole."""
+    whole = [view for view in views if not (view.person()[[0, -1]].any() or view.person()[:, [0, -1]].any())]
+    return locate(whole if len(whole) >= 2 else views).centre
+
+
 def check_depth(view: View, subject: Subject) -> None:
     """Depth maps come from other tools, in units that datasets do not always state."""
     known = np.zeros(0) if view.depth is None else view.depth.numpy()[::3, ::3]

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import roma
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.body.model import BodyParams
+from mvh_models.config import Axis
 from mvh_models.io.arrays import read_arrays, read_value, reading
 
 _REQUIRED = ("betas", "global_orient", "body_pose", "transl")
@@ -76,3 +78,9 @@ def read_keypoints(path: Path | None) -> Float[Tensor, "25 4"] | None:
     with reading(path):
         person = _first_person(path)
         return None if person is None else torch.tensor(person["keypoints3d"][:25], dtype=torch.float32).view(25, 4)
+
+
+def fit_arrays(params: BodyParams, frame: int, up: Axis | None) -> dict[str, np.ndarray]:
+    """One frame, as `read_smplx_fit` and `read_pose_file` take it."""
+    rows = {key: value[frame, None].numpy() for key, value in vars(params).items() if isinstance(value, Tensor)}
+    return rows | {"body_model": np.array(params.model), "up": np.array(up or "unknown")}

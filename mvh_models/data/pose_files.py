@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -127,6 +127,8 @@ def _hands(entries: Mapping[str, Any], rotations: np.ndarray) -> list[np.ndarray
 
 
 def _known_up(entries: Mapping[str, Any], rotations: np.ndarray) -> Axis | None:
+    if "up" in entries:
+        return next((axis for axis in get_args(Axis) if axis == str(entries["up"])), None)
     if "mocap_framerate" in entries or "mocap_frame_rate" in entries:
         return "z"
     # MVHumanNet's JSON is EasyMocap's, whose other users have worlds of their own.

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.config import CaptureRequest
+from mvh_models.data.calibration import axis_name
 from mvh_models.data.capture import Capture, View
 from mvh_models.data.discovery import open_captures
 from mvh_models.data.views import SMALLEST_ANGLE, ViewChoice, angles_between, choose_views
@@ -53,8 +54,7 @@ def requested_views(request: CaptureRequest) -> tuple[list[View], Float[Tensor, 
 
 def example_settings(choice: ViewChoice) -> dict[str, Any]:
     """The settings of a request for the sources of `choice`."""
-    up, axis = choice.capture.up, int(choice.capture.up.abs().argmax())
-    name = ("-" if up[axis] < 0 else "") + "xyz"[axis] if up.abs().max() == 1 else None
+    name = axis_name(choice.capture.up)
     return {"input": str(choice.capture.folder), "frame": choice.frame, "views": choice.sources, "up": name}
 
 

@@ -25,9 +25,10 @@ class Labels:
 
 
 def read_labels(outfit: Path) -> Labels:
-    if not (path := outfit / "labels.json").is_file():
+    """A file of that name without a format version is the user's own, and says nothing."""
+    content = read_value(path) if (path := outfit / "labels.json").is_file() else None
+    if not isinstance(content, dict) or "format_version" not in content:
         return Labels(None, None, {}, {})
-    content = read_value(path)
     with reading(path):
         check_format(path, content.get("format_version"), FORMAT_VERSION)
         actions = {frame: entry.get("action") for frame, entry in content.get("frames", {}).items()}

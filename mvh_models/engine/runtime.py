@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import gather_object
 
 from mvh_models.engine.machine import best_device, keep_freed_memory, usable_cores
@@ -55,16 +56,19 @@ class Runtime:
 
 
 @contextmanager
-def start_runtime(precision: str, threads: int | None = None) -> Iterator[Runtime]:
+def start_runtime(precision: str, threads: int | None = None, patient: bool = False) -> Iterator[Runtime]:
+    """`patient` processes wait for days, for work that one of them does alone."""
     device = torch.device("cpu") if os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true" else best_device()
     bf16 = precision == "bf16" or (precision == "auto" and is_good_at_bf16(device))
+    backend, expected = "gloo" if device.type == "cpu" else "nccl", int(os.environ.get("WORLD_SIZE", 1))
+    waiting = [InitProcessGroupKwargs(backend, timeout=timedelta(days=7))] if patient and expected > 1 else []
     accelerator = Accelerator(
         cpu=device.type == "cpu",
         mixed_precision="bf16" if bf16 else "no",
         # Ranks may accumulate different numbers of micro-batches, so a forward pass must not communicate.
-        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False), *waiting],
     )
-    if (expected := int(os.environ.get("WORLD_SIZE", 1))) != accelerator.num_processes:
+    if expected != accelerator.num_processes:
         raise UserError(f"WORLD_SIZE is {expected}, but {accelerator.num_processes} joined. Use `accelerate launch`.")
     cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
     torch.set_num_threads(threads or min(cores, MOST_THREADS))  # `accelerate launch` would leave one.

@@ -1,6 +1,6 @@
 """Finding a ChArUco board's corners, however it was printed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -12,6 +12,8 @@ from jaxtyping import Float, UInt8
 from mvh_models.annotate.settings import BoardSettings
 from mvh_models.errors import UserError
 
+ENOUGH = 3
+"""Boards' worth of corners that settle how it was printed."""
 Picture = UInt8[np.ndarray, "h w"]
 Corners = Float[np.ndarray, "corners 2"]
 """NaN where one was not found."""
@@ -51,7 +53,9 @@ class Board:
             found, numbers, *_ = self._detector.detectBoard(cv2.flip(picture, 1) if mirrored else picture)
             if numbers is not None and len(numbers):
                 found = found.reshape(-1, 2)
-                corners[numbers.ravel()] = found * (-1, 1) + (picture.shape[1] - 1, 0) if mirrored else found
+                corners[numbers.ravel().astype(int)] = (
+                    found * (-1, 1) + (picture.shape[1] - 1, 0) if mirrored else found
+                )
                 break
         return corners
 
@@ -61,13 +65,17 @@ class Board:
         return ", ".join(note for note, holds in notes.items() if holds) or "the usual layout"
 
 
-def best_board(settings: BoardSettings, pictures: Sequence[Picture]) -> Board:
+def best_board(settings: BoardSettings, pictures: Iterable[Picture]) -> Board:
     boards = [
         Board(settings, legacy, inverted, turned)
         for turned, inverted, legacy in product((False, True), repeat=3)
         if not (legacy and (settings.columns if turned else settings.rows) % 2)
     ]
-    counts = [sum(np.isfinite(board.find(picture)).sum() for picture in pictures) for board in boards]
+    counts = np.zeros(len(boards), int)
+    for picture in pictures:
+        counts += [np.isfinite(board.find(picture)[:, 0]).sum() for board in boards]
+        if counts.max() >= ENOUGH * len(boards[0].points):
+            break
     if not max(counts):
         raise UserError(
             "No board was found. Check board.columns and board.rows, which count squares, and the dictionary."

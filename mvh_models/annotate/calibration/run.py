@@ -19,7 +19,7 @@ from mvh_models.engine.machine import usable_cores
 from mvh_models.errors import UserError
 from mvh_models.io.outputs import write_outputs
 
-TRIED_CAMERAS, TRIED_FRAMES = 3, 4
+TRIED_FRAMES = 12
 POOR = 3.0
 """Pixels of error from which the user is warned."""
 
@@ -40,8 +40,8 @@ def calibrate(settings: CalibrateSettings) -> None:
         raise UserError(f"floor={settings.floor} is beyond the {length} frames that the videos share.")
     moments = sorted({*spread(range(length), settings.frames), *([] if settings.floor is None else [settings.floor])})
     numbers = [[start + moment for moment in moments] for start in starts]
-    tried = spread([*zip(recordings, numbers, strict=True)], TRIED_CAMERAS)
-    board = best_board(settings.board, [p for one, own in tried for p in _grey(one, spread(own, TRIED_FRAMES))])
+    pairs = zip(recordings, numbers, strict=True)
+    board = best_board(settings.board, (p for one, own in pairs for p in _grey(one, spread(own, TRIED_FRAMES))))
     print(f"The board has {board.describe()}.")
     with ThreadPoolExecutor(usable_cores()) as pool:
         seen = np.stack([*pool.map(_sights, [board] * len(recordings), recordings, numbers)])

@@ -36,7 +36,7 @@ def as_rotations(values: Float[Tensor, "n 126"]) -> Float[Tensor, "n 21 3 3"]:
     return roma.special_gramschmidt(values.float().view(-1, 21, 3, 2) + torch.eye(3, 2, device=values.device))
 
 
-def _share(items: Sequence[T], split: Split) -> Sequence[T]:
+def share(items: Sequence[T], split: Split) -> Sequence[T]:
     """Of every ten, the first is for testing and the sixth for validation. With fewer than six, both are the first."""
     places = {"test": [0], "validation": [5 * (len(items) > 5)], "train": [1, 2, 3, 4, 6, 7, 8, 9]}[split]
     return [item for index, item in enumerate(items) if index % 10 in places]
@@ -45,7 +45,7 @@ def _share(items: Sequence[T], split: Split) -> Sequence[T]:
 def _poses(settings: DSPPSettings, captures: Sequence[Capture], split: Split) -> np.ndarray:
     found = []
     if settings.motions:
-        found = [clip.poses for clip in _share(list(open_clips(settings.motions).values()), split)]
+        found = [clip.poses for clip in share(list(open_clips(settings.motions).values()), split)]
     else:
         for capture in spread(captures, MOST_OUTFITS):
             with suppress(DataError):
@@ -58,9 +58,9 @@ def _poses(settings: DSPPSettings, captures: Sequence[Capture], split: Split) ->
 
 def _shapes(settings: DSPPSettings, split: Split) -> np.ndarray:
     if settings.shapes:
-        shapes = np.array(_share(read_shapes(Path(settings.shapes)), split))
+        shapes = np.array(share(read_shapes(Path(settings.shapes)), split))
     elif settings.net.body == "open":
-        shapes = np.array([sample_identity(np.random.default_rng(seed)).shape for seed in _share(range(ADULTS), split)])
+        shapes = np.array([sample_identity(np.random.default_rng(seed)).shape for seed in share(range(ADULTS), split)])
     else:
         raise UserError(f"Give shapes of the {settings.net.body} body with model.shapes=DIR.")
     if not len(shapes) or shapes.shape[1] < settings.net.shapes:

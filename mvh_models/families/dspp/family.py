@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import roma
 import torch
 from jaxtyping import Float
@@ -16,6 +15,7 @@ from mvh_models.body.model import BodyParams, load_body
 from mvh_models.body.skeleton import BODY_JOINTS
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture
+from mvh_models.data.fits import fit_arrays
 from mvh_models.families.dspp.dataset import Bodies, Draw, Draws, as_rotations
 from mvh_models.families.dspp.networks import Normalised, Prior, Rows
 from mvh_models.families.dspp.settings import DSPPRequest, DSPPSettings
@@ -173,12 +173,8 @@ class DSPP(Family):
     def predict(self, request: DSPPRequest) -> Outputs:
         params = self.generate(request.seed, request.count, request.baseline)
         body = load_body(params.model, self.body.models)
-        arrays = {key: value.numpy() for key, value in vars(params).items() if isinstance(value, Tensor)}
-        # `root_pos` tells the readers that y is up.
-        extra = {"root_pos": np.zeros((1, 3), np.float32), "model": np.array(params.model)}
         outputs: Outputs = {
-            f"{i:03d}.npz": Arrays({key: rows[i, None] for key, rows in arrays.items()} | extra)
-            for i in range(request.count)
+            f"{index:03d}.npz": Arrays(fit_arrays(params, index, "y")) for index in range(request.count)
         }
         camera, pictures = cameras_of(camera_labels(torch.tensor([25.0]), torch.tensor([5.0]), 4, 1.7), 384, 512)[0], []
         for vertices in body(map_tensors(params, lambda rows: rows[:PREVIEWED])).vertices:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from mvh_models.data.capture import Capture
 from mvh_models.data.closeup_files import fingerprint
-from mvh_models.data.crop import locate
+from mvh_models.data.crop import middle_of
 from mvh_models.data.requests import frame_named, requested_capture
 from mvh_models.data.view import View
 from mvh_models.data.views import spread
@@ -50,18 +51,16 @@ class Sequencer:
     def __post_init__(self) -> None:
         self.capture = requested_capture(self.request)
         self.frames, self.names = _frames(self.capture, self.request.frames), self.request.views or self.capture.cameras
-        centres, problem = [], None
-        for frame in spread(self.frames, SURVEYED_FRAMES):
-            try:
-                centres.append(
-                    locate([self.capture.view(frame, name) for name in spread(self.names, SURVEYED_VIEWS)]).centre
-                )
-            except DataError as error:
-                problem = error
-        if not centres:
-            raise UserError(f"The person was found in no frame. {problem}")
         if unknown := set(self.names) - set(self.capture.cameras):
             raise UserError(f"{self.capture.folder} has no camera {min(unknown)!r}.")
+        centres = []
+        for frame in spread(self.frames, SURVEYED_FRAMES):
+            masked = [name for name in self.names if self.capture.mask_file(frame, name)]
+            with suppress(DataError):
+                views = [self.capture.view(frame, name) for name in spread(masked, SURVEYED_VIEWS)]
+                centres += [middle_of(views)] if len(views) >= 2 else []
+        if not centres:
+            raise UserError(f"No two masks of {self.capture.folder} agree on a person. Run `mvh check`.")
         self.ring = Ring.of(self.capture, self.names, torch.stack(centres).mean(0))
         self.gaussians = lru_cache(len(self.ring.arcs))(self._gaussians)
 
@@ -119,7 +118,7 @@ class Sequencer:
         shots = [(camera.K.tolist(), camera.world_to_camera.tolist()) for camera in path]
         digest = hashlib.sha256(fingerprint(*files, shots, capture.poses.tolist(), request.match_colours))
         for tensor in weights:
-            digest.update(tensor.detach().cpu().contiguous().numpy())
+            digest.update(tensor.detach().cpu().numpy().tobytes())
         kept = folder / f"frames-{digest.hexdigest()[:8]}"
         pictures = [kept / f"{index:06d}.png" for index in range(count)]
         for index, camera in enumerate(progress(path, "video", leave=False)):

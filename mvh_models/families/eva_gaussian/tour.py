@@ -103,16 +103,18 @@ def read_path(path: Path, count: int, size: int) -> list[Camera]:
         known, wanted = np.arange(len(poses)), np.linspace(0, len(poses) - 1, count)
         turns = Slerp(known, Rotation.from_matrix(poses[:, :3, :3]))(wanted).as_matrix()
     rows = np.stack([np.interp(wanted, known, column) for column in rows.T], 1)
-    poses = torch.tensor(np.linalg.inv([pose_matrix(turn, row[:3]) for turn, row in zip(turns, rows, strict=True)]))
+    inverses = torch.tensor(np.linalg.inv([pose_matrix(turn, row[:3]) for turn, row in zip(turns, rows, strict=True)]))
     return [
         Camera(torch.tensor(row[3:]).float().view(3, 3), pose.float(), width, height)
-        for row, pose in zip(rows, poses, strict=True)
+        for row, pose in zip(rows, inverses, strict=True)
     ]
 
 
 def colour_ratio(views: Sequence[View], points: Float[Tensor, "n 3"]) -> Float[Tensor, "3"]:
     """The logarithm of how much brighter the second view shows the same surface. The median ignores what one hides."""
-    first, second = (values_at(view.image * view.mask, view.camera.project(points)[0]) for view in views)
+    first, second = (
+        values_at(view.image * torch.from_numpy(view.person()), view.camera.project(points)[0]) for view in views
+    )
     telling = ((first > 0.05) & (second > 0.05) & (first < 0.98) & (second < 0.98)).all(0)
     return (second / first)[:, telling].log().median(1).values if telling.any() else torch.zeros(3)
 

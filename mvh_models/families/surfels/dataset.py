@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate, normalize, pad
 
 from mvh_models.data.capture import Capture
-from mvh_models.data.crop import locate
+from mvh_models.data.crop import middle_of
 from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.errors import DataError
@@ -54,17 +54,18 @@ class Subject:
     """Views without a usable mask are left out, and named in `notes`."""
 
     def __init__(self, capture: Capture, frame: str, cameras: Sequence[str], size: int) -> None:
-        (self.capture,), self.frame, self.notes = without_depth([capture]), frame, list[str]()
+        (self.capture,), self.frame = without_depth([capture]), frame
+        self.notes: Sequence[str] = ()
         self.views: dict[str, View] = {}
         for name in cameras:
             try:
                 (view := self.capture.view(frame, name)).person()
                 self.views[name] = view
             except DataError as error:
-                self.notes.append(f"Left out: {error}")
+                self.notes = (*self.notes, f"Left out: {error}")
         if len(self.views) < 2:
             raise DataError(f"Frame {frame} of {capture.folder} needs two views with masks. {' '.join(self.notes[:1])}")
-        self.centre = locate(list(self.views.values())).centre
+        self.centre = middle_of(list(self.views.values()))
         boxes = np.array([cv2.boundingRect(view.person().view(np.uint8)) for view in self.views.values()])
         shape = (boxes[:, 2:].max(0) * BORDER).astype(int).clip(16)
         sides = (shape * min(size / shape.max(), 1)).round().astype(int).clip(12).tolist()

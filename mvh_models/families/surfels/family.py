@@ -34,6 +34,8 @@ from mvh_models.render.surfels import normals_of_depth, render_surfels
 from mvh_models.render.turntable import BACKDROP, turntable
 
 ENOUGH_FOR_A_HULL, SOLID = 6, 0.3
+BAND = 2
+"""Pixels outside a mask that are not judged."""
 DENSIFY_UNTIL = 0.7
 """Share of the run."""
 
@@ -110,8 +112,10 @@ class SurfelFit(Family):
     def loss(self, batch: Shown, step: int) -> Losses:
         settings, target, ground = self.settings, batch.target, batch.background[..., None, None]
         drawn = render_surfels(self.cloud(), target.camera)
-        alpha = drawn.alpha * target.within
-        picture = drawn.image * target.within[:, None] + ground * (1 - alpha[:, None])
+        # Drawn surfels are about a pixel fatter than they are. Holding them to the outline would sink the surface.
+        judged = target.within * (1 - torch.max_pool2d(target.mask, 2 * BAND + 1, 1, BAND) + target.mask)
+        alpha = drawn.alpha * judged
+        picture = drawn.image * judged[:, None] + ground * (1 - alpha[:, None])
         truth, weight = target.image + ground * (1 - target.mask[:, None]), alpha.detach() * target.mask
         of_depth = normals_of_depth(drawn.depth, target.camera)
         inner = -torch.max_pool2d(-weight, 3, 1, 1)  # At the outline, depth has no normal.

@@ -25,7 +25,7 @@ class SurfelSettings(ModelSettings):
     """One camera in this many is scored and not trained on; with 0, or fewer cameras, all do both."""
     start: Literal["auto", "body", "hull"] = "auto"
     """The fitted body or the masks' visual hull. auto takes the hull with six cameras or more, or without a fit."""
-    normal_prior: NonNegative = 0.1
+    normal_prior: NonNegative = 0.3
     """Weight of the disagreement with the capture's normal maps, where it has them."""
     consistency: NonNegative = 0.03
     """Weight of the disagreement between the surfels' normals and those of their depth."""
