@@ -5,7 +5,8 @@
 The data is that of the `bundled` preset, changed by any settings given. The sheet's rows are seeds 0 to 15 without
 truncation from the front, the side and the back, and the training picture that is nearest to the first, pixel by
 pixel, among all and their mirror images. The same distance for held-out people shows how near a new person comes by
-chance. --untrained also scores the model with its starting weights.
+chance. --untrained also scores the model with its starting weights, and `model.net.start=random` among the settings
+gives get3d the published start for that.
 """
 
 import argparse
@@ -70,7 +71,7 @@ def main() -> None:
 
     if options.untrained:
         torch.manual_seed(settings.seed)
-        untrained, scorer = build_family(model.settings).eval(), ImageScorer(lpips=False, frechet=True)
+        untrained, scorer = build_family(settings.model).eval(), ImageScorer(lpips=False, frechet=True)
         evaluations = [untrained.evaluate(sample, scorer) for sample in samples]
         made, real = zip(*(evaluation.features[""] for evaluation in evaluations), strict=True)
         print("untrained:", set_scores(made, real))

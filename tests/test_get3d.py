@@ -101,3 +101,10 @@ def test_files_hold_closed_upright_people_in_metres_whose_shape_and_texture_swap
 def test_captures_without_fits_and_huge_grids_are_refused(mvh, rig):
     assert "no body fit" in mvh("train", "model=get3d", "preset=test", f"data.root={rig}", status=2)
     assert "points" in mvh("train", "model=get3d", "model.net.cell=0.005", status=2)
+
+
+def test_the_start_that_checkpoints_add_to_stays_as_it_is():
+    start = mvh_models.load("get3d").generator.start
+    assert int((start < 0).sum()) == pytest.approx(2227, abs=2) and float(start.mean()) == pytest.approx(
+        5.7526, abs=0.002
+    )

@@ -205,18 +205,18 @@ def test_other_pickles_are_refused(mvh, tmp_path, monkeypatch):
 
 def test_a_warm_up_copies_and_hands_over_to_the_game(mvh):
     quick = ["model.net.encoder=true", "model.net.matte=true", "model.net.places=16", "model.optimizer=muon"]
-    words = [*TRAIN, *quick, "model.warm_up=0.9", "model.warm_rate=0.02", "model.fresh_fakes=false", "train.steps=40"]
+    words = [*TRAIN, *quick, "model.warm_up=0.9", "model.warm_rate=0.02", "model.fresh_fakes=false", "train.steps=100"]
     mvh(*words, "out=run")
     log = log_of("run")
-    assert [row["stage"] for row in log] == ["warm_up"] * 36 + ["adversarial"] * 4
-    assert log[35]["copy"] < log[0]["copy"] / 2 and "generator/copy" in log[-1]
+    assert [row["stage"] for row in log] == ["warm_up"] * 90 + ["adversarial"] * 10
+    assert log[89]["copy"] < log[0]["copy"] / 2 and "generator/copy" in log[-1]
     assert "net.encoder=true" in mvh(*TRAIN, "model.warm_up=0.5", status=2)
 
 
-def test_the_bundled_model_turns_as_it_is_asked():
+def test_the_bundled_model_turns_as_it_is_asked_at_the_default_truncation():
     model = mvh_models.load("stylegan2")
     z, level = model.latents(0, 16), torch.full([16], 10.0)
-    masks = {turn: silhouette(model.generate(z, 0 * level + turn, level).transpose(0, 1)) for turn in (0, 90, -90)}
+    masks = {turn: silhouette(model.generate(z, 0 * level + turn, level, 0.7).transpose(0, 1)) for turn in (0, 90, -90)}
     widths = {turn: mask.any(1).sum(1) for turn, mask in masks.items()}
     assert (widths[0] > 1.5 * widths[90]).all()
 

@@ -107,7 +107,7 @@ class ShapeGenerator(nn.Module):
         self.to_colour = ModulatedDense(net.latent, net.colour_features, 3, demodulated=False)
         self.slots = 3 * len(self.levels) + 1, len(self.levels) + 2
         """Of shape and of texture styles."""
-        self.register_buffer("start", None)
+        self.register_buffer("start", None, persistent=False)
         if net.start == "body":
             index = torch.arange(torch.Size(net.counts).numel(), device="cpu")
             self.start = body_distances(self._positions(index).view(*net.counts, 3)) / net.cell

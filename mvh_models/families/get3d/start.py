@@ -1,4 +1,7 @@
-"""The mean body in the A-pose as signed distances, for short runs to start from."""
+"""The mean body in the A-pose as signed distances, for short runs to start from.
+
+Checkpoints hold only what they add to it, so it must not change.
+"""
 
 import numpy as np
 import torch
