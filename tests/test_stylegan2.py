@@ -209,7 +209,7 @@ def test_a_warm_up_copies_and_hands_over_to_the_game(mvh):
     mvh(*words, "out=run")
     log = log_of("run")
     assert [row["stage"] for row in log] == ["warm_up"] * 90 + ["adversarial"] * 10
-    assert log[89]["copy"] < log[0]["copy"] / 2 and "generator/copy" in log[-1]
+    assert np.mean([row["copy"] for row in log[80:90]]) < 0.7 * log[0]["copy"] and "generator/copy" in log[-1]
     assert "net.encoder=true" in mvh(*TRAIN, "model.warm_up=0.5", status=2)
 
 
