@@ -5,8 +5,8 @@ test:
   model:
     net: {size: 32, shape: square, width: 4, blocks: 1, critic_width: 4}
     texture_size: 32
-    rate: 0.002
-    epsilon: 0.01
+    rate: 0.001
+    epsilon: 1
   data:
     people: {outfits: 4, held_out: 2, frames: 2, size: 80}
   train: {steps: 8, batch_size: 2, precision: fp32, clip: null, log_every: 1, validate_every: 4}
