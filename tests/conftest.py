@@ -3,12 +3,18 @@ import os
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
+import torch
 from jaxtyping import install_import_hook
 
 # Shapes in signatures are checked here, and cost nothing elsewhere.
 CHECKED = ["geometry.camera", "geometry.mesh", "metrics.image", "render.gaussians", "data.crop"]
 CHECKER = "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))"
 install_import_hook([f"mvh_models.{module}" for module in CHECKED], CHECKER)
+
+# PyTorch lists the functions that follow the default device once. transformers replaces linspace while it loads a model,
+# so that list must not be made then.
+with torch.device("meta"):
+    torch.empty(0)
 
 
 @pytest.fixture(scope="session", autouse=True)
