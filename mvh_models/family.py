@@ -27,6 +27,7 @@ class Losses:
     terms: dict[str, Tensor]
     """Weighted, and summed into the loss."""
     logged: dict[str, Tensor] = field(default_factory=dict)
+    """Vectors reach a phase's `after`, and stay out of the log."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Evaluation:
     preview: Tensor | None = None
     features: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
     """Of generated and of real pictures, for the scores that compare whole sets. The key goes before their names."""
+    tally: Any = None
+    """What `Family.score_set` needs of this sample. It is pickled between ranks, so keep it small."""
 
 
 def novel_view_protocol(scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
@@ -139,6 +142,14 @@ class Family(nn.Module, ABC):
     def protocol(self, scorer: ImageScorer, settings: EvalSettings) -> dict[str, Any]:
         """How `evaluate` scores, to be stored beside the scores."""
         return novel_view_protocol(scorer, settings)
+
+    def describe_data(self, captures: Sequence[Capture]) -> str | None:
+        """What it trains or is scored on when it is given these outfits, where that is not their pictures."""
+        return None
+
+    def score_set(self, tallies: Sequence[Any]) -> dict[str, float | None]:
+        """Scores that are no mean over samples, from the tallies of all ranks in the order of the cases."""
+        return {}
 
     def write_diffusers(self, folder: Path) -> None:
         """Write the model as a pipeline that stock diffusers loads."""

@@ -45,6 +45,14 @@ class Folders(Settings):
     """For dspp, as model.motions."""
     shapes: Folder | None = None
     """For dspp, as model.shapes."""
+    boxes: Folder | None = None
+    """For detector, as model.boxes. The part that training would hold out is scored."""
+    test_boxes: Folder | None = None
+    """For detector, as model.test_boxes."""
+    clips: Folder | None = None
+    """For the action recognisers, as model.clips."""
+    labels: Folder | None = None
+    """For the action recognisers, as model.labels."""
 
 
 class EvaluateSettings(Settings):
@@ -92,6 +100,8 @@ def _with_data_folders(checkpoint: Checkpoint, folders: Folders) -> ModelSetting
         raise UserError(f"{own.name} has no use for folders.{unused[0]}. Leave it out.")
     run = read_recipe(checkpoint.folder.parent) if checkpoint.folder.name == "model" else None
     earlier = run.settings.model.model_dump(include=set(Folders.model_fields)) if run else {}
+    if "boxes" in given:
+        earlier.pop("test_boxes", None)
     return own.model_copy(update=earlier | given)
 
 
@@ -115,8 +125,8 @@ def run(typed: dict[str, str]) -> int:
 
 def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record: Path | None, out: Path) -> int:
     from mvh_models.data.views import held_out_views
-    from mvh_models.engine.datasets import describe_data, open_splits, subject_splits, trained_on
-    from mvh_models.engine.evaluation import evaluate_cases, require_samples, summary
+    from mvh_models.engine.datasets import describe_data, open_splits, trained_on
+    from mvh_models.engine.evaluation import evaluate_cases, evaluate_family, require_samples, summary
     from mvh_models.engine.fid import fid
     from mvh_models.engine.predictions import Prediction, prediction_cases
     from mvh_models.engine.runtime import start_runtime
@@ -132,11 +142,9 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
     if settings.fid:  # Now, and not after the other scores.
         load_inception(weights := Path(settings.inception) if settings.inception else usual_weights())
     with start_runtime("fp32") as runtime:
-        if checkpoint and checkpoint.settings.per_subject:
-            splits = subject_splits(settings.data)
-        else:
-            splits = open_splits(settings.data, record, wanted=["test", "train"] if settings.fid else ["test"])
-        test = splits.test
+        wanted = ["test", "train"] if settings.fid else ["test"]
+        splits = open_splits(settings.data, record, wanted, bool(checkpoint and checkpoint.settings.per_subject))
+        test, data = splits.test, describe_data(settings.data, splits.test)
         if checkpoint and record is None and (seen := trained_on(checkpoint.folder.parent / "splits.json", test)):
             runtime.say(
                 f"Warning: this run trained on {len(seen)} of these outfits ({seen[0]}), so they are not held out."
@@ -158,20 +166,21 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
             model.settings = _with_data_folders(checkpoint, settings.folders)
             model.body, describe_scores = settings.body, model.protocol
             model.prepare()
+            data = describe_data(settings.data, test, model)
             if pictures and runtime.is_main:
                 set_aside(out, [pictures.name])
             runtime.accelerator.wait_for_everyone()
             cases = list(model.cases(test, protocol, protocol.samples))
-            report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer), pictures)
+            report = evaluate_family(runtime, cases, model, scorer, pictures)
         require_samples(report)
         method = describe_scores(scorer, protocol)
         if settings.fid:
             assert isinstance(model, Portraitist)
             assert weights is not None
             report.overall["fid"], method["fid"] = fid(runtime, model, splits.train, settings.fid, weights)
-            method["fid_data"] = describe_data(settings.data, len(splits.train))
+            method["fid_data"] = describe_data(settings.data, splits.train)
         if runtime.is_main:
-            document = report.document(method, describe_data(settings.data, len(test)))
+            document = report.document(method, data)
             preview = {} if report.preview is None else {"preview.png": report.preview}
             write_outputs(out, {"metrics.json": document, **preview})
             print(summary(document, out / "metrics.json"))

@@ -13,7 +13,7 @@ from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
 from mvh_models.data.splits import Splits, split_captures, with_frames
 from mvh_models.engine.people import procedural_splits
 from mvh_models.errors import UserError
-from mvh_models.family import Part
+from mvh_models.family import Family, Part
 from mvh_models.io.atomic import write_json
 
 SPLITS = ("train", "validation", "test")
@@ -37,8 +37,12 @@ def _recorded(captures: list[Capture], record: Path, root: Path) -> Splits:
     return Splits(**{split: list(map(find, entries)) for split, entries in json.loads(record.read_bytes()).items()})
 
 
-def open_splits(data: DataSettings, record: Path | None = None, wanted: Collection[str] = SPLITS) -> Splits:
+def open_splits(
+    data: DataSettings, record: Path | None = None, wanted: Collection[str] = SPLITS, per_subject: bool = False
+) -> Splits:
     """A run's `record` keeps its splits as they were, whatever is added to the dataset later."""
+    if per_subject:
+        return subject_splits(data)
     if data.root is None:
         splits = procedural_splits(data, wanted)
     else:
@@ -87,6 +91,9 @@ def trained_on(record: Path, captures: Sequence[Capture]) -> list[str]:
     return [capture.name for capture in captures if capture.folder.name in names]
 
 
-def describe_data(data: DataSettings, outfits: int) -> str:
+def describe_data(data: DataSettings, captures: Sequence[Capture], family: Family | None = None) -> str:
+    if family is not None and (own := family.describe_data(captures)):
+        return own
+    outfits = len(captures)
     count = f"{outfits} {'procedural' if data.root is None else 'captured'} outfit{'s' * (outfits != 1)}"
     return f"{count} ({data.people.rig} rig, {data.people.size} px)" if data.root is None else count

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -12,12 +13,13 @@ from torch import Tensor
 
 from mvh_models.engine.runtime import Runtime
 from mvh_models.errors import DataError, UserError
-from mvh_models.family import Case, Evaluation
+from mvh_models.family import Case, Evaluation, Family
 from mvh_models.geometry.batch import to_device
 from mvh_models.io.atomic import atomic
 from mvh_models.io.images import write_image
 from mvh_models.io.progress import progress
 from mvh_models.metrics.frechet import set_scores
+from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.render.sheet import one_above_another
 from mvh_models.zoo.card import score_table
 
@@ -93,11 +95,20 @@ def summary(document: dict[str, Any], path: Path) -> str:
     return "\n".join(lines)
 
 
+def _in_order(runtime: Runtime, numbered: list[tuple[int, Any]]) -> list[Any]:
+    return [item for _, item in sorted(runtime.gather(numbered), key=lambda pair: pair[0])]
+
+
 @torch.no_grad()
 def evaluate_cases(
-    runtime: Runtime, cases: Sequence[Case], evaluate: Callable[[Any], Evaluation], pictures: Path | None = None
+    runtime: Runtime,
+    cases: Sequence[Case],
+    evaluate: Callable[[Any], Evaluation],
+    pictures: Path | None = None,
+    score_set: Callable[[Sequence[Any]], Scores] | None = None,
 ) -> Report:
     """Shards are not padded, so every case counts once. `pictures` receives each prediction under its case's name."""
+    tallies: list[tuple[int, Any]] = []
     rows: list[tuple[int, dict[str, Any]]] = []
     previews: list[Tensor] = []
     features: list[tuple[int, dict[str, tuple[Tensor, Tensor]]]] = []
@@ -112,19 +123,26 @@ def evaluate_cases(
         rows.append((index, {"name": case.name, **case.details, "scores": evaluation.scores}))
         if evaluation.features:
             features.append((index, evaluation.features))
+        if evaluation.tally is not None:
+            tallies.append((index, to_device(evaluation.tally, "cpu")))
         if evaluation.preview is not None and len(previews) < PREVIEWS:
             previews.append(evaluation.preview.cpu())
         if pictures is not None and evaluation.prediction is not None:
             with atomic(pictures / f"{case.name}.png", durable=False) as path:
                 write_image(path, evaluation.prediction)
-    ordered = [row for _, row in sorted(runtime.gather(rows), key=lambda pair: pair[0])]
+    ordered, sets, tallied = (_in_order(runtime, found) for found in (rows, features, tallies))
     samples, skipped = ([row for row in ordered if ("scores" in row) == scored] for scored in (True, False))
-    sets = [pairs for _, pairs in sorted(runtime.gather(features), key=lambda found: found[0])]
-    overall: Scores = {}
+    overall = score_set(tallied) if score_set and tallied else {}
     for prefix in dict.fromkeys(prefix for pairs in sets for prefix in pairs):
         made, real = zip(*(pairs[prefix] for pairs in sets if prefix in pairs), strict=True)
         overall |= set_scores(made, real, prefix)
     return Report(samples, skipped, one_above_another(previews) if previews else None, overall)
+
+
+def evaluate_family(
+    runtime: Runtime, cases: Sequence[Case], model: Family, scorer: ImageScorer, pictures: Path | None = None
+) -> Report:
+    return evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer), pictures, model.score_set)
 
 
 def require_samples(report: Report) -> None:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from copy import deepcopy
-from functools import partial
 from itertools import accumulate
 
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from mvh_models.config import RunSettings
 from mvh_models.engine.ema import Average
-from mvh_models.engine.evaluation import evaluate_cases
+from mvh_models.engine.evaluation import evaluate_family
 from mvh_models.engine.journal import Journal
 from mvh_models.engine.loader import Loader
 from mvh_models.engine.optimization import StageOptimizer
@@ -119,12 +118,11 @@ class Trainer:
 
     def _log(self, optimizer: StageOptimizer, values: dict[str, Tensor], validate: bool) -> None:
         row: dict[str, float] = {}
-        for shares in self.runtime.gather([{key: float(value) for key, value in values.items()}]):
+        for shares in self.runtime.gather([{key: float(value) for key, value in values.items() if not value.ndim}]):
             row |= {key: row.get(key, 0) + value for key, value in shares.items()}
         row["learning_rate"] = next(iter(optimizer.optimizers.values())).param_groups[0]["lr"]
         if validate and self.validation:
-            evaluate = partial(self.averaged().evaluate, scorer=ImageScorer(lpips=False))
-            report = evaluate_cases(self.runtime, self.validation, evaluate)
+            report = evaluate_family(self.runtime, self.validation, self.averaged(), ImageScorer(lpips=False))
             row |= {f"validation/{key}": value for key, value in report.means().items() if value is not None}
             if self.journal and report.preview is not None:
                 self.journal.preview(self.step, report.preview)

@@ -3,7 +3,6 @@
 import json
 import math
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from torch import Tensor
 from mvh_models.body.model import load_user_bodies
 from mvh_models.data.prepare import describe_prepared
 from mvh_models.data.splits import Splits
-from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released, subject_splits
-from mvh_models.engine.evaluation import Scores, evaluate_cases, require_samples, require_usable, scores_in, summary
+from mvh_models.engine.datasets import describe_data, open_splits, record_splits, require_released
+from mvh_models.engine.evaluation import Scores, evaluate_family, require_samples, require_usable, scores_in, summary
 from mvh_models.engine.journal import check_trackers
 from mvh_models.engine.loop import Trainer
 from mvh_models.engine.recipe import Recipe
@@ -90,18 +89,16 @@ class Run:
 
     def _open_data(self, resuming: bool, family: Family) -> Splits:
         data, record = self.settings.data, self.folder.path / "splits.json"
-        alone = self.settings.model.per_subject
-        splits = subject_splits(data) if alone else open_splits(data, record if resuming else None)
+        splits = open_splits(data, record if resuming else None, per_subject=self.settings.model.per_subject)
         if not splits.train:
             raise UserError(
                 f"{data.root} leaves nothing to train on. It needs two frames or two outfits outside test/."
             )
         if self.settings.preset == "paper":
             require_released(splits.train, family.paper_needs, data)
-        self.runtime.say(
-            f"Training on {describe_data(data, len(splits.train))}; "
-            f"{len(splits.validation)} for validation, {len(splits.test)} for testing."
-        )
+        self.trained_on = describe_data(data, splits.train, family)
+        held_out = f"; {len(splits.validation)} for validation, {len(splits.test)} for testing"
+        self.runtime.say(f"Training on {self.trained_on}{'' if family.describe_data(splits.train) else held_out}.")
         if self.settings.model.crop_size and (note := describe_prepared(splits.train, self.settings.model.crop_size)):
             self.runtime.say(note)
         if self.runtime.is_main:
@@ -156,12 +153,12 @@ class Run:
             self._export(self.trainer.step, model.state_dict())
         scorer = ImageScorer(settings.eval.lpips, runtime.device, settings.eval.frechet)
         cases = model.cases(self.splits.test, settings.eval, settings.eval.samples)
-        report = evaluate_cases(runtime, cases, partial(model.evaluate, scorer=scorer))
+        report = evaluate_family(runtime, cases, model, scorer)
         require_samples(report)
         if initial := self._initial_model():
-            report = report.beside("init", evaluate_cases(runtime, cases, partial(initial.evaluate, scorer=scorer)))
+            report = report.beside("init", evaluate_family(runtime, cases, initial, scorer))
         document = report.document(
-            model.protocol(scorer, settings.eval), describe_data(settings.data, len(self.splits.test))
+            model.protocol(scorer, settings.eval), describe_data(settings.data, self.splits.test, model)
         )
         example = []
         if runtime.is_main:
@@ -187,7 +184,7 @@ class Run:
             "command": self.recipe.command(),
             "step": step,
             "steps": self.settings.train.steps,
-            "data": describe_data(self.settings.data, len(self.splits.train)),
+            "data": self.trained_on,
             **self.lineage,
         }
         save_model(self.folder.model, self.settings.model, weights, training, scores)
