@@ -1,0 +1,1 @@
+"""Fine-tuning an object detector on people in any pose."""
