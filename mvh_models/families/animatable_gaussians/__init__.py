@@ -1,0 +1,1 @@
+"""Animatable Gaussians: an avatar of one outfit."""
