@@ -2,22 +2,16 @@
 
 from pathlib import Path
 
+from mvh_models.data.action_labels import Span, add_span
 from mvh_models.errors import UserError
 from mvh_models.io.tables import read_rows
 
 
-def read_actions(path: Path) -> list[tuple[int, int, str]]:
-    """Rows of first frame, last frame and action. Rows that do not start with a number, such as titles, are skipped."""
-    spans: list[tuple[int, int, str]] = []
+def read_actions(path: Path) -> list[Span]:
+    """Rows of first frame, last frame and action."""
+    spans: list[Span] = []
     for line, row in enumerate(read_rows(path, "actions"), 1):
-        first, last, action, *_ = (*row, "", "", "")
-        if not first[:1].isdigit():
-            continue
-        if not (first.isdecimal() and last.isdecimal() and action and int(first) <= int(last)):
-            raise UserError(f"Line {line} of {path} must give a first frame, a last frame and an action: 0,120,walk")
-        if any(int(first) <= end and start <= int(last) for start, end, _ in spans):
-            raise UserError(f"Line {line} of {path} overlaps an earlier one. Both frames belong to the action.")
-        spans.append((int(first), int(last), action))
+        add_span(spans, row, f"Line {line} of {path}", "0,120,walk")
     if not spans:
         raise UserError(f"actions={path} has no rows of first frame, last frame and action, such as 0,120,walk")
     return spans

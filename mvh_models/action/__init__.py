@@ -1,0 +1,1 @@
+"""What the recognisers of actions in skeletons share."""

@@ -1,0 +1,1 @@
+"""CTR-GCN: actions in skeletons, with a graph for each clip and channel."""

@@ -1,0 +1,1 @@
+"""FR-Head: CTR-GCN, trained to tell similar actions apart."""

@@ -1,0 +1,1 @@
+"""InfoGCN: actions in skeletons, with attention and an information bottleneck."""
