@@ -1,0 +1,1 @@
+"""Dense landmarks with uncertainty, on a frozen DINOv2."""
