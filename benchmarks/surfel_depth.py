@@ -16,7 +16,6 @@ from mvh_models.engine.datasets import open_splits
 from mvh_models.engine.machine import keep_freed_memory
 from mvh_models.families.surfels.dataset import Subject
 from mvh_models.families.surfels.family import SurfelFit
-from mvh_models.families.surfels.settings import SurfelSettings
 
 
 def main() -> None:
@@ -30,8 +29,8 @@ def main() -> None:
         frame = capture.frames[0]
         views = [capture.view(frame, name) for name in capture.cameras]
         for weight in (usual.normal_prior, 0):
-            started, model = time.perf_counter(), SurfelFit(SurfelSettings(normal_prior=weight))
-            model.fit(Subject(capture, frame, capture.cameras, usual.size), usual.steps)
+            started, model = time.perf_counter(), SurfelFit(DepthSettings(normal_prior=weight).model())
+            model.fit(Subject(capture, frame, capture.cameras, model.settings), usual.steps)
             depths = np.stack([model.draw(view)[1] for view in views])
             seconds, true = time.perf_counter() - started, np.stack([view.depth for view in views])
             error, filled = 1000 * np.abs(depths - true)[depths > 0].mean(), (depths > 0).sum() / (true > 0).sum()

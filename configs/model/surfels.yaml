@@ -11,10 +11,10 @@ test:
 demo:
   data:
     people: {outfits: 1, held_out: 1, size: 256}
-  train: {steps: 1200, batch_size: 1, precision: fp32, clip: null, validate_every: 400}
+  train: {steps: 600, batch_size: 1, precision: fp32, clip: null, validate_every: 200}
   eval: {lpips: false}
   finetune:
-    train: {steps: 600}
+    train: {steps: 300}
 
 paper:
   model: {net: {count: 200000}, size: 1024, pace: 0.3}

@@ -10,7 +10,6 @@ from mvh_models.engine.runtime import Runtime
 from mvh_models.errors import DataError
 from mvh_models.families.surfels.dataset import Subject
 from mvh_models.families.surfels.family import SurfelFit
-from mvh_models.families.surfels.settings import CloudSettings, SurfelSettings
 from mvh_models.io.atomic import atomic
 from mvh_models.io.images import write_depth
 from mvh_models.io.progress import progress
@@ -20,21 +19,24 @@ def label_depth(
     runtime: Runtime, frames: Sequence[tuple[Capture, str, Path]], settings: DepthSettings, body: BodySettings
 ) -> list[str]:
     """Write `CAMERA/FRAME.exr` under each frame's folder, unless they are there. Returns why frames were skipped."""
-    model = SurfelSettings(net=CloudSettings(count=settings.count), normal_prior=settings.normal_prior)
-    skipped = []
-    for capture, frame, folder in progress(frames[runtime.rank :: runtime.ranks], "depth", disable=not runtime.is_main):
+    model, skipped = settings.model(), []
+    fitted: dict[Path, SurfelFit] = {}
+    for capture, frame, folder in progress(runtime.share(frames), "depth", disable=not runtime.is_main):
+        previous, fitted = fitted.get(capture.folder), {}
         paths = {name: folder / name / f"{frame}.exr" for name in capture.cameras if capture.mask_file(frame, name)}
         if paths and all(path.is_file() for path in paths.values()):
             continue
-        surfels = SurfelFit(model).to(runtime.device)
+        surfels = previous or SurfelFit(model).to(runtime.device)
         surfels.body = body
         try:
-            subject = Subject(capture, frame, capture.cameras, settings.size)
+            subject = Subject(capture, frame, capture.cameras, model)
             surfels.prepare()
-            surfels.fit(subject, settings.steps)
+            surfels.fit(subject, -(-settings.steps // 2) if previous else settings.steps)
         except DataError as error:
             skipped.append(str(error))
             continue
+        if settings.start == "previous":
+            fitted = {capture.folder: surfels}
         for name, view in subject.views.items():
             if not paths[name].is_file():
                 with atomic(paths[name]) as path:

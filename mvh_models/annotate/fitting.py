@@ -20,7 +20,7 @@ SOFT = 0.02
 """Metres of error from which a keypoint pulls no harder. Terms are weighed against the square of this."""
 CHUNK, OVERLAP, SHAPE_FRAMES = 300, 8, 60
 LATENT_ROUNDS, FREE_ROUNDS = 40, 120
-SHAPE, LATENT, NEAR_PRIOR, NEAR_REST, LIMITS = 0.03, 0.03, 0.5, 0.3, 100.0
+SHAPE, LATENT, NEAR_PRIOR, NEAR_REST, LIMITS = 0.3, 0.03, 0.5, 0.3, 100.0
 SHAKE, SPIN = 10.0, 5.0
 """An acceleration of a keypoint in m/s², and a joint's speed in radians a second, that cost as much as SOFT."""
 HINGES = {"left_knee": (0, 1), "right_knee": (0, 1), "left_elbow": (1, -1), "right_elbow": (1, 1)}

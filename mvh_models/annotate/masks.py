@@ -20,6 +20,8 @@ WISP = 0.025
 """Metres: what is thinner than this, and outside the body, is cut off."""
 LEANING = 1.0
 """Logits by which the body decides what SAM is unsure of."""
+REMINDER, ROUNDS = 6.0, 2
+"""Logits with which SAM is shown its own mask, and how often; that settles ragged outlines."""
 SAPIENS_SIZE = 768, 1024
 
 
@@ -63,16 +65,28 @@ class Segmenter:
         )
 
     def _prompted(
-        self, seen: Any, window: Window, body: Expectation, box: np.ndarray, inside: np.ndarray
+        self,
+        seen: Any,
+        window: Window,
+        body: Expectation,
+        box: np.ndarray,
+        inside: np.ndarray,
+        earlier: Mask | None = None,
     ) -> list[Mask]:
-        """SAM's three answers. The box is in the crop, and the points in the picture."""
+        """SAM's three answers, or one that improves on `earlier`. The box is in the crop, the rest in the picture."""
         points = torch.tensor(window.inside(inside), dtype=torch.float32, device=self.device)
         labels = torch.ones(len(points), dtype=torch.long, device=self.device)
         prompts = {"input_points": points[None, None], "input_labels": labels[None, None]} if len(points) else {}
-        found = self.sam(image_embeddings=seen, input_boxes=points.new_tensor(box).view(1, 1, 4), **prompts)
-        logits = window.pasted(found.pred_masks[0, 0], body.beyond.shape[::-1], -10)
-        leaning = np.interp(body.beyond, [-2 * CORE, -CORE, CLOTHES, 2 * CLOTHES], [-LEANING, 0, 0, LEANING])
-        return [*(np.moveaxis(logits, 2, 0) > leaning)]
+        if earlier is not None:
+            shares = cv2.warpAffine(earlier.astype(np.float32), window.affine, window.size)
+            shares = cv2.resize(shares, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+            prompts["input_masks"] = points.new_tensor(REMINDER * (2 * shares - 1))[None, None]
+        boxes = points.new_tensor(box).view(1, 1, 4)
+        found = self.sam(image_embeddings=seen, input_boxes=boxes, multimask_output=earlier is None, **prompts)
+        logits = np.moveaxis(window.pasted(found.pred_masks[0, 0], body.beyond.shape[::-1], -10), 2, 0)
+        if earlier is not None:
+            return [*(logits > 0)]
+        return [*(logits > np.interp(body.beyond, [-2 * CORE, -CORE, CLOTHES, 2 * CLOTHES], [-LEANING, 0, 0, LEANING]))]
 
     def __call__(self, pixels: Pixels, body: Expectation, room: Room) -> tuple[Mask, list[str]]:
         """The mask, and what a person should look at."""
@@ -88,7 +102,8 @@ class Segmenter:
         def fault(mask: Mask) -> float:
             return body.area(core & ~mask) + body.area(mask & empty) + body.area(mask & far) / 4
 
-        mask = min(self._prompted(seen, window, body, box(body.outline, CLOTHES), body.points), key=fault)
+        whole = box(body.outline, CLOTHES)
+        mask = min(self._prompted(seen, window, body, whole, body.points), key=fault)
         if body.area(gap := _lacking(_tidied(mask, empty, body), body)) > MISSING:
             if self.second:
                 parts = self.second((wide := body.window(SAPIENS_SIZE)).cut(pixels).to(self.device)).logits[0]
@@ -97,6 +112,8 @@ class Segmenter:
                 about = box(np.argwhere(gap)[:, ::-1], 2 * CLOTHES)
                 answers = self._prompted(seen, window, body, about, _deepest(gap))
             mask = min([mask, *(mask | part for part in answers)], key=fault)
+        for _ in range(ROUNDS):
+            (mask,) = self._prompted(seen, window, body, whole, body.points, _tidied(mask, empty, body))
         mask = _tidied(mask, empty, body)
         doubts = {"lacks a part of the body": body.area(_lacking(mask, body)) > MISSING}
         doubts["reaches far from the body"] = body.area(mask & far) > STRAY

@@ -36,9 +36,7 @@ def _mesh(take: Take, capture: Capture, frame: str) -> Mesh | None:
 def _missing(take: Take, capture: Capture, tree: str) -> Iterator[tuple[str, str, Mesh, Path]]:
     """This process's share of the views that have a body and no file in `tree`, camera by camera."""
     views = [(frame, name) for name in capture.cameras for frame in take.frames]
-    rank, ranks = take.runtime.rank, take.runtime.ranks
-    share = views[len(views) * rank // ranks : len(views) * (rank + 1) // ranks]
-    for frame, name in progress(share, tree, leave=False, disable=not take.runtime.is_main):
+    for frame, name in progress(take.runtime.share(views), tree, leave=False, disable=not take.runtime.is_main):
         path = take.shop.out / tree / name / f"{frame}.png"
         if not path.is_file() and (mesh := _mesh(take, capture, frame)):
             yield frame, name, mesh, path

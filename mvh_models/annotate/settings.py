@@ -5,12 +5,14 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from mvh_models.config import Axis, BodySettings, Count, Folder, Natural, NonNegative, Positive, Settings, Side
+from mvh_models.families.surfels.settings import CloudSettings, SurfelSettings
 from mvh_models.io.pretrained import Location
 
 Step = Literal["align", "pictures", "keypoints", "triangulate", "fit", "masks", "normals", "depth", "overlay"]
 STEPS: tuple[Step, ...] = get_args(Step)
 Skeleton = Literal["body_25", "body_25b", "halpe_26", "coco_17", "coco_18"]
 Squares = Annotated[int, Field(ge=3, le=40)]
+USUAL = SurfelSettings()
 
 
 class BoardSettings(Settings):
@@ -54,14 +56,20 @@ class Estimators(Settings):
 
 
 class DepthSettings(Settings):
-    count: Annotated[int, Field(ge=100, le=5_000_000)] = 16_000
+    count: Annotated[int, Field(ge=100, le=5_000_000)] = USUAL.net.count
     """Surfels in a frame."""
-    size: Side = 256
+    size: Side = USUAL.size
     """Most pixels along the longer side of the person."""
-    steps: Count = 1200
+    steps: Count = 600
     """Of one view each."""
-    normal_prior: NonNegative = 0.3
+    normal_prior: NonNegative = USUAL.normal_prior
     """Weight of the normal maps."""
+    start: Literal["auto", "body", "hull", "previous"] = "auto"
+    """As model.start of `surfels`; previous goes on from the frame before, for half the steps, and suits every=1."""
+
+    def model(self) -> SurfelSettings:
+        net, start = CloudSettings(count=self.count), "auto" if self.start == "previous" else self.start
+        return SurfelSettings(net=net, size=self.size, start=start, normal_prior=self.normal_prior)
 
 
 class AnnotateSettings(Settings):

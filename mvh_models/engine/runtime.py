@@ -1,11 +1,12 @@
 """The processes and devices of a job."""
 
+import atexit
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
@@ -16,6 +17,7 @@ from mvh_models.errors import UserError
 from mvh_models.geometry.precision import is_good_at_bf16
 
 MOST_THREADS = 16
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Runtime:
         if self.is_main and text:
             print(text, flush=True)
 
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This process's run of consecutive items."""
+        return items[len(items) * self.rank // self.ranks : len(items) * (self.rank + 1) // self.ranks]
+
     def gather(self, items: list[Any]) -> list[Any]:
         """The items of all ranks, in the order of the ranks."""
         return gather_object(items)
@@ -53,6 +59,13 @@ class Runtime:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
         precision = "bf16" if self.accelerator.mixed_precision == "bf16" else "fp32"
         return f"{self.ranks} x {name}, {precision}, {torch.get_num_threads()} threads each"
+
+
+@atexit.register
+def _leave() -> None:
+    """Not at the end of a job, since the same processes may go on to the next of a series."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 @contextmanager
@@ -78,6 +91,5 @@ def start_runtime(precision: str, threads: int | None = None, patient: bool = Fa
         yield Runtime(accelerator, cores)
         accelerator.wait_for_everyone()
     finally:
-        accelerator.state.destroy_process_group()
         # Accelerate's state is global, and would refuse another precision for the next job in this process.
         accelerator.state._reset_state(reset_partial_state=True)

@@ -10,19 +10,10 @@ from mvh_models.geometry.batch import stack
 from mvh_models.geometry.camera import values_at
 from mvh_models.geometry.mesh import Mesh
 from mvh_models.geometry.surfels import Surfels
-from mvh_models.render.fusion import fuse
 
 RATES = {"means": 1.2e-3, "rotations": 1e-2, "sizes": 1.5e-2, "logits": 5e-2, "colours": 1.5e-2}
 """Adam's. Means are in metres."""
-REACH, CELL = 1.3, 0.018
-"""Metres from the person's middle within which the hull is carved, and the side of its cells."""
 FADED, MOST_SPLIT, LARGEST = 0.1, 0.1, 0.04
-
-
-def visual_hull(subject: Subject) -> Mesh:
-    views = stack(subject.targets)
-    unsure = torch.where((views.mask > 0.5) | (views.within < 0.5), torch.nan, 0)
-    return fuse(unsure, views.image, views.camera, torch.stack([subject.centre - REACH, subject.centre + REACH]), CELL)
 
 
 class Cloud(nn.Module):

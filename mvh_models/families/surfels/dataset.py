@@ -15,6 +15,9 @@ from mvh_models.data.crop import middle_of
 from mvh_models.data.splits import without_depth
 from mvh_models.data.view import View
 from mvh_models.errors import DataError
+from mvh_models.families.surfels.matching import match_views
+from mvh_models.families.surfels.settings import SurfelSettings
+from mvh_models.geometry.batch import stack
 from mvh_models.geometry.camera import Camera
 
 BORDER = 1.08
@@ -35,6 +38,8 @@ class Target:
 @dataclass(frozen=True)
 class Shown:
     target: Target
+    matched: Float[Tensor, "*views h w"]
+    """The depth on which the views agree, or 0."""
     background: Float[Tensor, "*views 3"]
     """Random, so that surfels cannot hide in the ground's colour."""
 
@@ -53,7 +58,7 @@ def _target(view: View, normals: Tensor | None, box: np.ndarray, shape: np.ndarr
 class Subject:
     """Views without a usable mask are left out, and named in `notes`."""
 
-    def __init__(self, capture: Capture, frame: str, cameras: Sequence[str], size: int) -> None:
+    def __init__(self, capture: Capture, frame: str, cameras: Sequence[str], settings: SurfelSettings) -> None:
         (self.capture,), self.frame = without_depth([capture]), frame
         self.notes: Sequence[str] = ()
         self.views: dict[str, View] = {}
@@ -68,14 +73,17 @@ class Subject:
         self.centre = middle_of(list(self.views.values()))
         boxes = np.array([cv2.boundingRect(view.person().view(np.uint8)) for view in self.views.values()])
         shape = (boxes[:, 2:].max(0) * BORDER).astype(int).clip(16)
-        sides = (shape * min(size / shape.max(), 1)).round().astype(int).clip(12).tolist()
+        sides = (shape * min(settings.size / shape.max(), 1)).round().astype(int).clip(12).tolist()
         self.targets = [
-            _target(view, capture.normals(frame, name), box, shape, sides)
+            _target(view, capture.normals(frame, name) if settings.normal_prior else None, box, shape, sides)
             for (name, view), box in zip(self.views.items(), boxes, strict=True)
         ]
+        views = stack(self.targets)
+        self.matches = match_views(views.image, views.normals, views.mask, views.within, views.camera, self.centre)
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, Shown]:
-        return list(self.views.values())[index].name, Shown(self.targets[index], torch.from_numpy(rng.random(3, "f")))
+        shown = Shown(self.targets[index], self.matches.depth[index], torch.from_numpy(rng.random(3, "f")))
+        return list(self.views.values())[index].name, shown

@@ -16,7 +16,7 @@ from mvh_models.data.bodies import on_body
 from mvh_models.data.capture import Capture
 from mvh_models.data.view import View
 from mvh_models.errors import DataError, UserError
-from mvh_models.families.surfels.cloud import RATES, Cloud, visual_hull
+from mvh_models.families.surfels.cloud import RATES, Cloud
 from mvh_models.families.surfels.dataset import Shown, Subject
 from mvh_models.families.surfels.settings import SurfelRequest, SurfelSettings
 from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, TrainingSet
@@ -70,12 +70,12 @@ class SurfelFit(Family):
     def training_set(self, captures: Sequence[Capture]) -> Subject:
         capture = captures[0]
         cameras = [name for name in capture.cameras if name not in self._held_out(capture)]
-        return Subject(capture, self._frame(capture), cameras, self.settings.size)
+        return Subject(capture, self._frame(capture), cameras, self.settings)
 
     def _surface(self, subject: Subject) -> Mesh:
         start, fit = self.settings.start, subject.capture.body(subject.frame)
         if start == "hull" or (start == "auto" and (fit is None or len(subject) >= ENOUGH_FOR_A_HULL)):
-            return visual_hull(subject)
+            return subject.matches.surface
         if fit is None:
             raise DataError(f"Frame {subject.frame} of {subject.capture.folder} has no body fit. Use model.start=hull.")
         models = self.body.models
@@ -125,6 +125,7 @@ class SurfelFit(Family):
         terms = {
             "picture": 0.8 * (picture - truth).abs().mean() + 0.2 * (1 - ssim(picture, truth).mean()),
             "mask": settings.mask * (alpha - target.mask).square().mean(),
+            "matched": settings.matched * (weight * (batch.matched > 0) * (drawn.depth - batch.matched).abs()).mean(),
             "prior": settings.normal_prior * (apart * target.normals.any(1)).mean(),
             "consistency": settings.consistency * (inner * (1 - (drawn.normals * of_depth).sum(1))).mean(),
             "distortion": settings.distortion * (drawn.distortion * target.mask).mean(),

@@ -24,9 +24,11 @@ class SurfelSettings(ModelSettings):
     hold_out: Annotated[int, Field(ge=0, le=100)] = 8
     """One camera in this many is scored and not trained on; with 0, or fewer cameras, all do both."""
     start: Literal["auto", "body", "hull"] = "auto"
-    """The fitted body or the masks' visual hull. auto takes the hull with six cameras or more, or without a fit."""
+    """The fitted body or the masks' carved hull. auto takes the hull with six cameras or more, or without a fit."""
     normal_prior: NonNegative = 0.3
     """Weight of the disagreement with the capture's normal maps, where it has them."""
+    matched: NonNegative = 10
+    """Weight of the distance, in metres, from the depth on which twelve or more views agree."""
     consistency: NonNegative = 0.03
     """Weight of the disagreement between the surfels' normals and those of their depth."""
     distortion: NonNegative = 10
