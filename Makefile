@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/accelerate launch train.py model=eva_gaussian
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

@@ -27,6 +27,7 @@ Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Preset = Literal["test", "demo", "paper", "bundled"]
 Rig = Literal["ring", "rig48", "rig24", "varied", "far"]
 S = TypeVar("S", bound="Settings")
+MAX_YAML_BYTES, MAX_YAML_VALUES = 200_000, 20_000
 
 
 def absolute(text: str) -> Path:
@@ -248,7 +249,7 @@ class EvalSettings(Settings):
     """Most test samples to score, spread evenly over outfits and frames."""
     validation_samples: Count = 8
     """Most samples to score during training."""
-    views: Annotated[int, Field(ge=2, le=4)] = 2
+    views: Annotated[int, Field(ge=2, le=48)] = 2
     """Source views of a test sample."""
     angle: Angle = 45
     """Degrees between neighbouring source views, or the nearest the rig has."""
@@ -343,14 +344,33 @@ def build(kind: type[S], flat: Mapping[str, Any]) -> S:
             lacking = [name for name, field in fields.items() if field.is_required() and name not in flat]
             raise UserError(f"Give {', '.join(f'{name}=' for name in lacking)} too. See --help.") from None
         message = problem["msg"].removeprefix("Value error, ")
-        subject = f"{key}={flat[key]}: " if key in flat else f"{key}: " if key else ""
+        subject = f"{key}={flat[key]!s:.200}: " if key in flat else f"{key}: " if key else ""
         raise UserError(f"{subject}{message}.") from None
+
+
+def _count_values(root: yaml.Node | None) -> int:
+    """With aliases written out, which can make a short file endless. Counting ends at the limit."""
+    waiting, count = [root], 0
+    while waiting and count <= MAX_YAML_VALUES:
+        if isinstance(node := waiting.pop(), yaml.CollectionNode):
+            inner = (
+                node.value if isinstance(node, yaml.SequenceNode) else [part for pair in node.value for part in pair]
+            )
+            waiting, count = waiting + inner, count + len(inner)
+    return count
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        if (
+            path.stat().st_size > MAX_YAML_BYTES
+            or _count_values(yaml.compose(text := path.read_bytes(), yaml.SafeLoader)) > MAX_YAML_VALUES
+        ):
+            raise UserError(
+                f"{path} is over {MAX_YAML_BYTES // 1000} kB or {MAX_YAML_VALUES:,} values, too much for settings."
+            )
+        content = yaml.safe_load(text)
+    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
         raise UserError(f"Cannot read {path}: {error}") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no settings.")

@@ -2,6 +2,11 @@ import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
+# Each of pytest-xdist's workers keeps to its own cores, or training in one would take them all.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: workers] or cores)
+
 import pytest
 import torch
 from jaxtyping import install_import_hook
@@ -11,15 +16,15 @@ CHECKED = ["geometry.camera", "geometry.mesh", "metrics.image", "render.gaussian
 CHECKER = "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))"
 install_import_hook([f"mvh_models.{module}" for module in CHECKED], CHECKER)
 
-# PyTorch lists the functions that follow the default device once. transformers replaces linspace while it loads a model,
-# so that list must not be made then.
+# PyTorch lists the functions that follow the default device once. transformers replaces linspace while it loads
+# a model, so that list must not be made then.
 with torch.device("meta"):
     torch.empty(0)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["MVH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MVH_CACHE"] = os.environ.get("MVH_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture

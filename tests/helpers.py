@@ -34,14 +34,17 @@ def log_of(run, name="metrics.jsonl"):
     return [json.loads(line) for line in Path(run, name).read_text().splitlines()]
 
 
-def launch(script, *words, ranks=1, **options):
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def launch(script, *words, ranks=1, port=None, flags=(), **options):
     """Start `accelerate launch` on the CPU, with its ranks on loopback."""
-    flags = []
     if ranks > 1:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        flags = f"--multi_gpu --num_processes {ranks} --main_process_ip 127.0.0.1 --main_process_port {port}".split()
+        meeting = ["--main_process_ip", "127.0.0.1", "--main_process_port", str(port or free_port())]
+        flags = ["--multi_gpu", "--num_processes", str(ranks), *meeting, *flags]
     command = [sys.executable, "-m", "accelerate.commands.launch", *flags, str(ROOT / script), *map(str, words)]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "ACCELERATE_USE_CPU": "true", "CUDA_VISIBLE_DEVICES": ""}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -1,6 +1,7 @@
 """What every family must do, at its `test` preset."""
 
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from mvh_models.engine.datasets import open_splits
 from mvh_models.engine.optimization import StageOptimizer
 from mvh_models.geometry.batch import stack
 from mvh_models.metrics.scorer import ImageScorer
+from mvh_models.zoo.downloads import needs_of_name
 from mvh_models.zoo.folder import save_model
 from mvh_models.zoo.registry import FAMILIES, build_family
 
@@ -115,6 +117,8 @@ def test_the_bundled_checkpoint_infers_with_no_other_setting(name, mvh, tmp_path
     if FAMILIES[name].checkpoint() is None:
         assert "no bundled checkpoint" in mvh("infer", f"model={name}", status=2)
         return
+    if not all(Path(source.location).is_dir() or source.is_cached() for source in needs_of_name(name)):
+        pytest.skip("its backbone is not downloaded")
     written = [line for line in mvh("infer", f"model={name}").splitlines() if line.startswith("outputs")]
     assert written
     assert all((tmp_path / line).stat().st_size for line in written)
@@ -124,7 +128,7 @@ def test_every_preset_builds_and_paper_fits_up_to_eight_ranks(name, sd15):
     for preset in FAMILIES[name].presets():
         settings = settings_of(name, preset)
         if settings.model.borrowed():  # A small base stands in for the published one.
-            borrowed = {"model.net.base": str(sd15), "model.net.weights": None}
+            borrowed = {"model.net.base": str(sd15), "model.net.weights": None, "model.net.encoder": None}
             settings = settings_of(name, preset, **{key: borrowed[key] for key in borrowed if key in dump(settings)})
         with torch.device("cpu" if settings.model.borrowed() else "meta"):
             stages = build_family(settings.model).stages(settings.train.steps)

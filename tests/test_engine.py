@@ -12,7 +12,7 @@ import torch
 import toy_gan
 import yaml
 from filelock import FileLock
-from helpers import TEST_RUN, assert_same_weights, finish, launch, log_of, weights, write_easymocap
+from helpers import TEST_RUN, assert_same_weights, finish, free_port, launch, log_of, weights, write_easymocap
 from safetensors.torch import load_file
 
 from mvh_models.engine import recipe, run_folder
@@ -91,6 +91,18 @@ def test_several_optimisers_and_lazy_phases_agree_across_ranks(tmp_path):
     alone, first, second = (load_file(tmp_path / f"rank-{name}") for name in ("0-of-1", "0-of-2", "1-of-2"))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     torch.testing.assert_close(first, alone, atol=1e-6, rtol=0)
+
+
+def test_two_nodes_match_one(finished_run, tmp_path):
+    """Two launchers, each with one process, as two machines with a shared disk would run them."""
+    port, words = free_port(), [*TEST_RUN[1:], f"out={tmp_path}"]
+    nodes = [
+        launch("train.py", *words, ranks=2, port=port, flags=["--num_machines", "2", "--machine_rank", str(node)])
+        for node in range(2)
+    ]
+    first, second = map(finish, nodes)
+    assert "2 x CPU" in first and "2 x CPU" not in second
+    assert_same_weights(finished_run, tmp_path, atol=5e-5)
 
 
 def test_accumulation_matches_one_large_batch(mvh, finished_run):

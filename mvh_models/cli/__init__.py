@@ -1,5 +1,6 @@
 """The `mvh` command. Heavy libraries are imported only after the settings have been checked."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -9,6 +10,8 @@ COMMANDS = {
     "train": "Train, fine-tune or resume a model",
     "infer": "Run a model on your input",
     "evaluate": "Score a model, or another method's pictures, on held-out outfits",
+    "study": "Run one of the paper's tables as a series of runs, and write it beside the paper's figures",
+    "view": "Look at a capture, a run or a result in the browser",
     "models": "List the models and the weights that have a name",
     "download": "Get weights by name, or all that a training command needs, for use offline",
     "export": "Write a model folder with its card, or push it to Hugging Face",
@@ -36,7 +39,7 @@ def _dispatch(words: list[str]) -> int:
     command = import_module(f"mvh_models.cli.{name}")
     given = [word for word in rest if word not in HELP_FLAGS]
     positional = getattr(command, "POSITIONAL", None)
-    if positional and given and "=" not in given[0] and not given[0].startswith("-"):
+    if positional and given and ("=" not in given[0] or os.path.exists(given[0])) and not given[0].startswith("-"):  # noqa: PTH110
         given[0] = f"{positional}={given[0]}"
     typed = parse_words(given)
     if any(word in HELP_FLAGS for word in rest):

@@ -3,7 +3,10 @@
 from functools import lru_cache
 from pathlib import Path
 
+from mvh_models.errors import DataError
 from mvh_models.io.arrays import read_value, reading
+
+MAX_BYTES = 50_000_000
 
 
 def tidied(caption: str) -> str | None:
@@ -14,6 +17,8 @@ def tidied(caption: str) -> str | None:
 def _read_map(path: Path, changed: int) -> dict[str, str | None]:
     """Thousands of outfits share a file; `changed` has it read again after an edit."""
     with reading(path):
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"{path} is over {MAX_BYTES // 10**6} MB. Split the captions between files.")
         return {outfit: tidied(caption) for outfit, caption in read_value(path).items()}
 
 

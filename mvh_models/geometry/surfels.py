@@ -7,12 +7,15 @@ import roma
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from mvh_models.geometry.batch import map_tensors
+from mvh_models.geometry.gaussians import Gaussians
 from mvh_models.geometry.precision import full_precision
 
 SH_CONSTANT, SH_LINEAR = 0.28209479177387814, 0.4886025119029199
+THICKNESS = 1e-6
+"""A surfel's third scale, so that viewers of 3D Gaussians draw it as a disc."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Surfels:
 
     def __getitem__(self, index: Any) -> "Surfels":
         return map_tensors(self, lambda tensor: tensor[index])
+
+    def as_gaussians(self) -> Gaussians:
+        """Without the sheen."""
+        return Gaussians(
+            self.means, self.rotations, pad(self.scales, (0, 1), value=THICKNESS), self.opacities, self.colours
+        )
 
     def axes(self) -> Float[Tensor, "n 3 3"]:
         """The columns are the two unit tangents and the normal."""

@@ -55,7 +55,7 @@ def read_bvh(path: Path) -> Bvh:
         names, parents, offsets, channels = _hierarchy(list(filter(None, map(str.split, head.splitlines()))))
         seconds, *numbers = motion.split()
         width = sum(map(len, channels))
-        if not numbers or len(numbers) % width:
+        if not numbers or not width or len(numbers) % width:
             raise ValueError(f"its {len(numbers)} numbers are not whole frames of {width} channels")
         frames = np.array(numbers, float).reshape(-1, width)
         if not np.isfinite(frames).all() or not 1e-4 < float(seconds) < 10:

@@ -19,7 +19,7 @@ def read_opencv_yaml(path: Path) -> dict[str, np.ndarray]:
         text = re.sub(r"(?m)^%YAML.*$", "", path.read_text(encoding="utf-8-sig"))
         # The base loader builds nothing from tags and leaves every scalar as text.
         content = yaml.load(text, yaml.BaseLoader)
-    except (OSError, UnicodeError, yaml.YAMLError) as error:
+    except (OSError, UnicodeError, yaml.YAMLError, RecursionError) as error:
         raise UserError(f"Cannot read the calibration {path}: {error}") from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no calibration.")
@@ -32,7 +32,7 @@ def read_opencv_yaml(path: Path) -> dict[str, np.ndarray]:
                 arrays[key] = np.array([float(value)])
         except (ValueError, TypeError) as error:
             raise UserError(f"{key} in {path} is not a list of numbers: {error}") from error
-        if isinstance(value, dict) and value.get("rows", "").isdigit() and value.get("cols", "").isdigit():
+        if isinstance(value, dict) and all(str(value.get(side)).isdecimal() for side in ("rows", "cols")):
             expected = int(value["rows"]) * int(value["cols"])
             if len(arrays.get(key, ())) != expected:
                 raise UserError(f"{key} in {path} should have {expected} numbers, written with decimal points.")

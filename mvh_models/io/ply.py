@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from mvh_models.errors import UserError
 from mvh_models.geometry.gaussians import Gaussians
@@ -14,12 +14,10 @@ from mvh_models.geometry.mesh import Mesh
 from mvh_models.geometry.surfels import SH_CONSTANT, Surfels, from_harmonics, to_harmonics
 
 FORMAT = "format binary_little_endian 1.0"
-MAX_HEADER = 65536
+MAX_HEADER, MAX_ROWS, MAX_BYTES = 65536, 20_000_000, 2_000_000_000
 FIELDS = ["x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2", "opacity"]
 FIELDS += ["scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"]
 DEGREE_ONE = [f"f_rest_{index}" for index in range(9)]
-THICKNESS = 1e-6
-"""A surfel's third scale, so that viewers of 3D Gaussians draw it as a disc."""
 
 
 def _write(path: str | Path, header: list[str], *tables: np.ndarray) -> None:
@@ -32,7 +30,7 @@ def write_gaussians(path: str | Path, gaussians: Gaussians | Surfels) -> None:
     harmonics, scales, names = (gaussians.colours[:, :3] - 0.5) / SH_CONSTANT, gaussians.scales, FIELDS
     if isinstance(gaussians, Surfels):
         rest = to_harmonics(gaussians.colours, gaussians.sheen)[:, :3, 1:].flatten(1)
-        harmonics, scales = torch.cat([harmonics, rest], -1), pad(scales, (0, 1), value=THICKNESS)
+        harmonics, scales = torch.cat([harmonics, rest], -1), gaussians.as_gaussians().scales
         names = FIELDS[:9] + DEGREE_ONE + FIELDS[9:]
     columns = [
         gaussians.means,
@@ -46,11 +44,20 @@ def write_gaussians(path: str | Path, gaussians: Gaussians | Surfels) -> None:
     _write(path, [f"element vertex {len(table)}", *(f"property float {name}" for name in names)], table.astype("<f4"))
 
 
-def _read_columns(path: str | Path, wanted: list[str], kind: str) -> tuple[Tensor, list[str]]:
-    """The wanted columns of a file's one table of floats, and the names of all."""
+def read_header(path: str | Path) -> str:
+    """Empty for a file of another kind."""
     with Path(path).open("rb") as stream:
         start = re.match(rb"ply\r?\n.*?end_header\r?\n", stream.read(MAX_HEADER), re.DOTALL)
     header = start[0].decode("latin1") if start else ""
+    rows = sum(float(count) for count in re.findall(r"^element \w+ (\d+)", header, re.MULTILINE))
+    if rows > MAX_ROWS or Path(path).stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} has over {MAX_ROWS // 10**6} million rows or {MAX_BYTES // 10**9} GB. Thin it out.")
+    return header
+
+
+def _read_columns(path: str | Path, wanted: list[str], kind: str) -> tuple[Tensor, list[str]]:
+    """The wanted columns of a file's one table of floats, and the names of all."""
+    header = read_header(path)
     count = re.search(r"^element vertex (\d+)", header, re.MULTILINE)
     names = re.findall(r"^property float(?:32)? (\w+)", header, re.MULTILINE)
     if not count or FORMAT not in header or not set(wanted) <= set(names):

@@ -27,14 +27,15 @@ class Entry:
     family: str
     settings: str
     request: str
-    """Like `family` and `settings`, a `module:Class` below the family's package."""
+    """Like `family` and `settings`, a `module:Class` below the family's package, or `:Class` in it."""
     package: str | None = None
     """For a family from elsewhere: its package, which also holds `presets.yaml` and perhaps `checkpoint/`."""
     foreign: tuple[str, str] | None = None
     """A suffix of another project's files that `checkpoint=` takes, and the `module:function` that reads them."""
 
     def _resolve(self, target: str) -> Any:
-        return resolve_name(f"{self.package or f'mvh_models.families.{self.name}'}.{target}")
+        package = self.package or f"mvh_models.families.{self.name}"
+        return resolve_name(package + "." * (not target.startswith(":")) + target)
 
     def _path(self, built_in: Path, in_package: str) -> Path:
         return Path(str(files(self.package)), in_package) if self.package else built_in
@@ -170,6 +171,62 @@ FAMILIES = Families(
             "family:SurfelFit",
             "settings:SurfelSettings",
             "settings:SurfelRequest",
+        ),
+        Entry(
+            "landmarks",
+            "Dense landmarks of a person in a picture, each with its uncertainty.",
+            "family:Landmarks",
+            "settings:LandmarkSettings",
+            "settings:LandmarkRequest",
+        ),
+        Entry(
+            "detector",
+            "Boxes around people in any pose.",
+            "family:Detector",
+            "settings:DetectorSettings",
+            "settings:DetectorRequest",
+        ),
+        Entry(
+            "ibrnet",
+            "New views of a person from a few calibrated views, by blending their colours along rays.",
+            "family:IBRNet",
+            "settings:IBRNetSettings",
+            "settings:IBRNetRequest",
+        ),
+        Entry(
+            "gpnerf",
+            "New views of a person from a few calibrated views and a body fit.",
+            "family:GPNeRF",
+            "settings:GPNeRFSettings",
+            "settings:GPNeRFRequest",
+        ),
+        Entry(
+            "animatable_gaussians",
+            "An avatar of one outfit, which any motion can drive.",
+            "family:AnimatableGaussians",
+            "settings:AvatarSettings",
+            "settings:AvatarRequest",
+        ),
+        Entry(
+            "ctr_gcn",
+            "The action in a sequence of 2D or 3D skeletons.",
+            "family:CTRGCN",
+            "settings:CTRGCNSettings",
+            "settings:CTRGCNRequest",
+        ),
+        Entry(
+            "infogcn",
+            "The same, with attention between joints and an information bottleneck.",
+            "family:InfoGCN",
+            "settings:InfoGCNSettings",
+            "settings:InfoGCNRequest",
+        ),
+        Entry(
+            "fr_head",
+            "The same, with CTR-GCN trained to tell similar actions apart.",
+            "family:FRHead",
+            "settings:FRHeadSettings",
+            "settings:FRHeadRequest",
         ),
     ]
 )

@@ -113,6 +113,8 @@ class EvaGaussian(Family):
     # Evaluation
 
     def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> list[Case]:
+        if protocol.views > 4:
+            raise UserError(f"eva_gaussian takes two to four views, not eval.views={protocol.views}.")
         choices = held_out_views(captures, protocol, limit)
         return [Case(c.name, c.details(), partial(held_out_sample, c, self.settings.net)) for c in choices]
 
