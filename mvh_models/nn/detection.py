@@ -148,8 +148,9 @@ class PersonFinder(nn.Module):
         return [self._guesses(*layer) for layer in layers]
 
     def _shape(self, width: int, height: int, side: int) -> tuple[int, int]:
+        """In whole cells of the backbone. Boxes are learnt as shares of its grid, so a part cell would shift them."""
         stretch = 1 if self.squashed else float(np.clip(width / height, 1 / WIDEST, WIDEST)) ** 0.5
-        return max(round(side * stretch), STRIDE), max(round(side / stretch), STRIDE)
+        return STRIDE * max(round(side * stretch / STRIDE), 1), STRIDE * max(round(side / stretch / STRIDE), 1)
 
     @torch.no_grad()
     def find(self, pixels: UInt8[np.ndarray, "h w 3"], side: int | None = None) -> Found:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from mvh_models.config import EvalSettings
@@ -68,6 +69,24 @@ def _overlap(found: Found, people: Boxes) -> float | None:
     return float(iou(people, found.boxes[: len(people)]).amax(1).mean()) if len(people) else None
 
 
+def _second_names(module: nn.Module) -> dict[str, str]:
+    """Many detectors share their heads between layers, and safetensors takes a tensor only once."""
+    first = {parameter: name for name, parameter in module.named_parameters()}
+    every = module.named_parameters(remove_duplicate=False)
+    return {name: first[parameter] for name, parameter in every if name != first[parameter]}
+
+
+def _leave_out_shared(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name in _second_names(module):
+        del state[prefix + name]
+
+
+def _fill_in_shared(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name, first in _second_names(module).items():
+        if prefix + first in state:
+            state[prefix + name] = state[prefix + first]
+
+
 class Detector(Family):
     """Its network stays in evaluation mode: dropout and batch statistics would depend on the number of ranks."""
 
@@ -79,6 +98,8 @@ class Detector(Family):
         frozen = settings.net.weights is not None and not settings.net.tune_backbone
         for name, parameter in self.finder.named_parameters():
             parameter.requires_grad_(not (frozen and "backbone" in name))
+        self.register_state_dict_post_hook(_leave_out_shared)
+        self.register_load_state_dict_pre_hook(_fill_in_shared)
 
     def load_published(self) -> bool:
         return self.settings.net.weights is not None
