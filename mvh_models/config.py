@@ -289,6 +289,12 @@ def parse_words(words: list[str]) -> dict[str, str]:
     return typed
 
 
+def as_typed(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> Flat:
     flat: Flat = {}
     for key, value in nested.items():

@@ -57,12 +57,12 @@ def finish(process):
     return printed
 
 
-def write_easymocap(folder, capture, cameras=("cam_00", "cam_01", "cam_02", "cam_09"), frames=5):
+def write_easymocap(folder, capture, cameras=("cam_00", "cam_01", "cam_02", "cam_09"), frames=5, naming="{:02d}"):
     """The calibration is written by OpenCV itself, with pixel centres at whole numbers."""
     folder.mkdir(parents=True)
     intri, extri = (cv2.FileStorage("x.yml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY) for _ in range(2))
     for number, camera in enumerate(cameras, 1):
-        name = f"{number:02d}"
+        name = naming.format(number)
         for frame in range(frames):
             view = capture.view(capture.frames[frame % len(capture.frames)], camera)
             for tree, picture in (("images", view.pixels), ("mask", view.mask.numpy().astype(np.uint8) * 255)):

@@ -54,6 +54,16 @@ def test_a_run_shows_its_newest_result_and_follows_it(finished_run, tmp_path):
         assert page.item.value == "step-0000100.jpg" and page.picture.image.shape == (6, 8, 3) and not layers(page)
 
 
+def test_a_dataset_with_a_picture_beside_it_is_a_dataset_and_a_rewritten_file_is_read_again(rig, tmp_path):
+    Image.new("RGB", (8, 6)).save(tmp_path / "sheet.png")
+    with opened(tmp_path) as page:
+        assert layers(page) == {"cameras"}
+    with opened(red_column(tmp_path / "a.ply")) as page:
+        (tmp_path / "a.ply").write_text("ply")
+        page.refresh()
+        assert not layers(page) and "a.ply" in page.notes.value
+
+
 def test_what_cannot_be_shown_is_refused_by_name(mvh, tmp_path):
     Path("empty").mkdir()
     Path("cut.ply").write_bytes(red_column(tmp_path / "a.ply").read_bytes()[:-9])

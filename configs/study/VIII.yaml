@@ -7,8 +7,8 @@ small:
   scores: {Fréchet distance on DINOv2: fd_dinov2}
 full:
   values: [3000, 5500]
-  scores: {FID: fid}
-  evaluate: {fid: 50000, inception: "null"}
+  scores: {FID against the run's own training set: fid, Fréchet distance on DINOv2: fd_dinov2}
+  evaluate: {fid: 50000, inception: null}
 published:
   rows: [3000, 5500]
   scores: [FID]

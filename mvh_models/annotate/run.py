@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from mvh_models.annotate import motion_steps, picture_steps
 from mvh_models.annotate.estimation import EstimatedKeypoints
@@ -24,7 +23,7 @@ from mvh_models.data.closeup_files import fingerprint
 from mvh_models.engine.runtime import start_runtime
 from mvh_models.errors import UserError
 from mvh_models.io.arrays import read_value
-from mvh_models.io.atomic import write_json
+from mvh_models.io.atomic import locked, write_json
 
 WORK: dict[Step, Callable[[Take], Result]] = {
     "align": motion_steps.align,
@@ -114,11 +113,7 @@ def annotate(settings: AnnotateSettings) -> None:
             shop.require_unchanged(step, inputs.get(step, {}))
         runtime.accelerator.wait_for_everyone()
         if runtime.is_main:
-            shop.work.mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(FileLock(shop.work / ".lock", timeout=0))
-            except Timeout:
-                raise UserError(f"Another command is annotating {shop.out}. Wait for it to end.") from None
+            stack.enter_context(locked(shop.work, f"Another command is annotating {shop.out}. Wait for it to end."))
         for step in steps:
             runtime.say(f"Step {STEPS.index(step) + 1} of {len(STEPS)}: {step}")
             _run(take, step, inputs.get(step, {}), actions)

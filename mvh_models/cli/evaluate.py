@@ -138,9 +138,9 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
     from mvh_models.metrics.scorer import ImageScorer
     from mvh_models.zoo.folder import load
 
-    protocol, weights = settings.eval, None
+    protocol = settings.eval
     if settings.fid:  # Now, and not after the other scores.
-        load_inception(weights := Path(settings.inception) if settings.inception else usual_weights())
+        inception = load_inception(weights := Path(settings.inception) if settings.inception else usual_weights())
     with start_runtime("fp32") as runtime:
         wanted = ["test", "train"] if settings.fid else ["test"]
         splits = open_splits(settings.data, record, wanted, bool(checkpoint and checkpoint.settings.per_subject))
@@ -176,8 +176,7 @@ def _evaluate(settings: EvaluateSettings, checkpoint: Checkpoint | None, record:
         method = describe_scores(scorer, protocol)
         if settings.fid:
             assert isinstance(model, Portraitist)
-            assert weights is not None
-            report.overall["fid"], method["fid"] = fid(runtime, model, splits.train, settings.fid, weights)
+            report.overall["fid"], method["fid"] = fid(runtime, model, splits.train, settings.fid, inception, weights)
             method["fid_data"] = describe_data(settings.data, splits.train)
         if runtime.is_main:
             document = report.document(method, data)

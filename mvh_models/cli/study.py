@@ -1,6 +1,6 @@
 """`mvh study`."""
 
-import json
+import gc
 import os
 import time
 from pathlib import Path
@@ -23,23 +23,17 @@ def describe(typed: dict[str, str]) -> str:
     return f"{list_settings(StudySettings)}\n\n{rest}\n{titles}"
 
 
-def _scores(folder: Path) -> Path:
-    return folder / "metrics.json"
-
-
 def _complete(job: Job, started: float) -> int | None:
     """An exit status if the job was stopped. A finished run only prints its scores again."""
     from mvh_models.engine.run import train
 
     for command in job.commands:
         if command.name == "train":
-            recipe, out = resolve(command.words)
-            status = train(recipe, out, started)
-            step = json.loads(_scores(out).read_bytes())["step"] if _scores(out).is_file() else None
-            if status or step != recipe.settings.train.steps:
+            if (status := train(*resolve(command.words), started)) is not None:
                 return status
-        elif not (done := _scores(command.out)).is_file() or done.stat().st_mtime < _scores(out).stat().st_mtime:
+        elif not (command.out / "metrics.json").is_file():
             evaluate.run(command.words)
+        gc.collect()  # A run's parts refer to each other, and would keep its weights on the GPU.
     return None
 
 

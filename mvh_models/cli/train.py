@@ -23,4 +23,4 @@ def run(typed: dict[str, str]) -> int:
     recipe, out = resolve(typed)
     from mvh_models.engine.run import train
 
-    return train(recipe, out, started)
+    return train(recipe, out, started) or 0

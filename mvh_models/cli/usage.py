@@ -2,16 +2,10 @@
 
 from textwrap import shorten
 
-from mvh_models.config import Flat, Settings, walk
+from mvh_models.config import Flat, Settings, as_typed, walk
 from mvh_models.zoo.registry import FAMILIES
 
 CHOOSE_A_MODEL = f"Add model=NAME to list a model's own settings: {', '.join(FAMILIES)}."
-
-
-def _as_typed(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(map(str, value))
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def list_settings(kind: type[Settings], values: Flat | None = None) -> str:
@@ -19,5 +13,5 @@ def list_settings(kind: type[Settings], values: Flat | None = None) -> str:
     lines = []
     for key, field in walk(kind):
         value = (values or {}).get(key, "..." if field.is_required() else field.default)
-        lines.append(f"  {f'{key}={shorten(_as_typed(value), 60)}':<36} {field.description or ''}")
+        lines.append(f"  {f'{key}={shorten(as_typed(value), 60)}':<36} {field.description or ''}")
     return "\n".join(lines)

@@ -22,7 +22,7 @@ from mvh_models.io.images import to_bytes
 from mvh_models.io.progress import progress
 from mvh_models.io.tensors import read_tensors, write_tensors
 from mvh_models.metrics.frechet import Moments
-from mvh_models.metrics.inception import WIDTH, Inception, load_inception
+from mvh_models.metrics.inception import WIDTH, Inception
 from mvh_models.paths import cache_folder
 
 AT_ONCE = 16
@@ -75,10 +75,10 @@ def _real_set(runtime: Runtime, model: Portraitist, frames: Frames, network: Inc
 
 @torch.no_grad()
 def fid(
-    runtime: Runtime, model: Portraitist, captures: Sequence[Capture], count: int, weights: Path
+    runtime: Runtime, model: Portraitist, captures: Sequence[Capture], count: int, network: Inception, weights: Path
 ) -> tuple[float, str]:
     """The score and its protocol. The real set's statistics are kept in the cache."""
-    network, frames = load_inception(weights).to(runtime.device), _frames(model, captures)
+    network, frames = network.to(runtime.device), _frames(model, captures)
     path = _cache_file(model, frames, weights)
     if all(runtime.gather([path.is_file()])):
         real = read_tensors(path)

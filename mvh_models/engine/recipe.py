@@ -119,6 +119,8 @@ def resolve(words: dict[str, str]) -> tuple[Recipe, Path]:
         raise UserError(f"{out} holds a run of {stored.settings.model.name}, not {name}. Choose another out=.")
 
     preset = typed.get("preset") or (stored.settings.preset if stored else default_preset(typed))
+    if preset == "paper" and "preset" not in typed and preset not in find_family(name).presets():
+        preset = "demo"
     values, architecture = preset_values(name, preset, "init" in typed), {}
     if stored:  # A run keeps the defaults it began with, whatever a later release makes of them.
         if "init" in typed:

@@ -32,8 +32,8 @@ from mvh_models.zoo.registry import build_family
 PROBES = 8
 
 
-def train(recipe: Recipe, out: Path, started: float) -> int:
-    """Train, or resume, and return the exit status. `started` is the command's start on the monotonic clock."""
+def train(recipe: Recipe, out: Path, started: float) -> int | None:
+    """Train, or resume. Returns an exit status if it was stopped early. `started` is on the monotonic clock."""
     loop, folder = recipe.settings.train, RunFolder(out)
     check_trackers(loop)
     if recipe.settings.body.models:
@@ -107,7 +107,7 @@ class Run:
                 record_splits(record, splits, data)
         return splits
 
-    def complete(self, deadline: float) -> int:
+    def complete(self, deadline: float) -> int | None:
         trainer, say, settings = self.trainer, self.runtime.say, self.settings
         scores_file = self.folder.path / "metrics.json"
         if trainer.step < settings.train.steps:
@@ -128,7 +128,7 @@ class Run:
         say(f"Model: {self.folder.model}")
         for name in document["example"]:
             say(f"Example: {self.folder.previews / name}")
-        return 0
+        return None
 
     def _train(self, deadline: float) -> bool:
         family, protocol = self.trainer.family, self.settings.eval

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from mvh_models.engine.recipe import read_recipe
 from mvh_models.errors import UserError
-from mvh_models.io.atomic import remove_partials, write_text
+from mvh_models.io.atomic import locked, remove_partials, write_text
 
 CONTENTS = ("config.yaml", "splits.json", "metrics.jsonl", "metrics.json", "previews", "model", "state")
 PATIENCE = 10
@@ -36,22 +34,13 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system frees the lock when its holder dies, however it dies."""
         foreign = [name for name in CONTENTS if (self.path / name).exists()]
         if foreign and read_recipe(self.path) is None:
             raise UserError(f"{self.path} has {', '.join(foreign)} but is not a run folder. Choose another out=.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=PATIENCE)
-        except Timeout:
-            raise UserError(f"Another job is training in {self.path}. Stop it, or choose another out=.") from None
-        try:
+        with locked(self.path, f"Another job is training in {self.path}. Stop it, or choose another out=.", PATIENCE):
             for folder in (self.path, self.state, self.model, self.previews):
                 remove_partials(folder)
             yield
-        finally:
-            lock.release()
 
     def append(self, log: str, row: dict[str, Any]) -> None:
         with (self.path / log).open("a", encoding="utf-8") as stream:

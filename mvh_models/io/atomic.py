@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from mvh_models.errors import UserError
+
 PARTIAL = ".partial-"
 
 
@@ -29,6 +33,18 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
         partial.replace(path)
     finally:
         remove(partial)
+
+
+@contextmanager
+def locked(folder: Path, refusal: str, patience: float = 0) -> Iterator[None]:
+    """Keeps other commands out of a folder. The operating system frees the lock however its holder dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=patience)
+    except Timeout:
+        raise UserError(refusal) from None
+    with held:
+        yield
 
 
 def write_text(path: Path, text: str) -> None:

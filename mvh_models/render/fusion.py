@@ -7,7 +7,7 @@ from scipy.ndimage import binary_fill_holes
 from skimage.measure import marching_cubes
 from torch import Tensor
 
-from mvh_models.errors import UserError
+from mvh_models.errors import DataError
 from mvh_models.geometry.camera import Camera, values_at
 from mvh_models.geometry.mesh import Mesh
 
@@ -42,7 +42,7 @@ def fuse(
         total, count = total + found.clamp(-1, 1) * (found > -1), count + (found > -1)
     distances[index] = torch.where(count > 0, total / count.clamp_min(1), -1)
     if distances.min() >= 0:
-        raise UserError("The reconstruction has no solid surface to make a mesh of.")
+        raise DataError("The reconstruction has no solid surface to make a mesh of.")
     volume = np.pad(distances.view(shape).cpu().numpy(), 1, constant_values=1)
     volume[binary_fill_holes(volume < 0) & (volume >= 0)] = -1
     grid, faces, _, _ = marching_cubes(volume, 0, allow_degenerate=False)

@@ -2,13 +2,14 @@
 
 import re
 import shlex
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from mvh_models.config import SourceSettings, build, flatten
+from mvh_models.config import SourceSettings, as_typed, build, flatten
 from mvh_models.engine.recipe import Recipe, preset_values, resolve
 from mvh_models.errors import UserError
 from mvh_models.study.settings import Scale, StudySettings, Table
@@ -54,7 +55,7 @@ class Job:
 
 
 def _as_words(values: dict) -> Words:
-    return {key: ",".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in flatten(values).items()}
+    return {key: as_typed(value) for key, value in flatten(values).items()}
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,10 @@ class Plan:
         commands = [Command("train", words) for words in runs]
         if self.scale.evaluate:
             run = runs[-1]["out"]
-            words = {"checkpoint": run, "out": str(Path(run, "scores")), **_as_words(self.scale.evaluate)}
-            commands.append(Command("evaluate", words | {k: v for k, v in self.shared.items() if k in words}))
+            words = {key: self.shared.get(key, value) for key, value in _as_words(self.scale.evaluate).items()}
+            # Other settings, or a longer run, are scored anew.
+            digest = zlib.crc32(repr([words, self.shared.get("train.steps")]).encode())
+            commands.append(Command("evaluate", {"checkpoint": run, "out": f"{run}/scores-{digest:08x}", **words}))
         return Job(model, commands, rows)
 
     def _jobs(self, model: str, seed: int, subject: str, own: Words) -> list[Job]:
@@ -132,7 +135,8 @@ class Plan:
         steps = {"train.steps": str(preset_values(model, self.preset, finetune=False)["train.steps"])}
         target = steps | {key: value for key, value in common.items() if key not in SOURCE}
         target |= {"data.root": self.settings.target} if self.settings.target else OTHER_PEOPLE
-        tuned = target | out("tuned") | {"init": out("pretrained")["out"]}
+        # Longer pretraining gives other weights to start from, and so another run.
+        tuned = target | out(f"tuned{target['train.steps']}") | {"init": out("pretrained")["out"]}
         return [
             self._job(model, [target | out("scratch")], {TRANSFER[0]: None}),
             self._job(model, [common | out("pretrained"), tuned], {TRANSFER[1]: "init", TRANSFER[2]: None}),

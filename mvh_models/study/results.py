@@ -1,14 +1,17 @@
 """A finished study's scores, and how it differs from the paper's."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from mvh_models.config import Flat, RunSettings, build, dump
+from mvh_models.config import RunSettings, build, dump
 from mvh_models.engine.recipe import preset_values, run_settings_type
 from mvh_models.errors import UserError
 from mvh_models.study.plan import Job, Plan
+from mvh_models.zoo.registry import find_family
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def _paper(plan: Plan, model: str, label: str) -> tuple[str, tuple[float, ...]]:
     labels, figures = list(map(str, published.rows)), published.figures.get(model)
     if not figures:
         return "", ()
-    if len(labels) == len(plan.rows) and not set(plan.rows) <= set(labels):
+    if len(labels) == len(plan.rows) and not set(plan.rows) & set(labels):
         return labels[plan.rows.index(label)], figures[plan.rows.index(label)]
     return (label, figures[labels.index(label)]) if label in labels else ("", ())
 
@@ -71,37 +74,46 @@ def collect(plan: Plan) -> list[Row]:
     return list(rows.values())
 
 
-def _departures(run: RunSettings) -> int:
-    """How many of the model's settings are not those of its `paper` preset."""
-    values: Flat = preset_values(run.model.name, "paper", finetune=False)
-    paper, own = dump(build(run_settings_type(run.model.name), values).model), dump(run.model)
-    return sum(own[key] != paper[key] for key in own)
+def _model(run: RunSettings) -> str:
+    name, departures = run.model.name, ""
+    if "paper" in find_family(name).presets():
+        paper = dump(build(run_settings_type(name), preset_values(name, "paper", finetune=False)).model)
+        count = sum(value != paper[key] for key, value in dump(run.model).items())
+        departures = f", with {count} settings unlike those of preset=paper"
+    return f"{name} at preset={run.preset}{departures}, for {run.train.steps} steps of {run.train.batch_size}."
+
+
+def _data(run: RunSettings) -> str:
+    if run.data.root:
+        return "Outfits of data.root, one at a time." if run.model.per_subject else f"{Path(run.data.root).name}."
+    return "Procedural people."
+
+
+def _distinct(texts: Iterable[str], between: str = " ") -> str:
+    return between.join(dict.fromkeys(texts))
 
 
 def differences(plan: Plan) -> dict[str, tuple[str, str]]:
     """For the data, the split, the model and the protocol: this study's, and the paper's."""
-    last = {job.model: job for job in plan.jobs}
-    runs = [job.recipes()[-1].settings for job in last.values()]
-    protocols = {model: _document(job)["protocol"] for model, job in last.items()}
-    people = f"Procedural people, {runs[0].data.people.size} px, in the {runs[0].data.people.rig} rig."
+    runs = [recipe.settings for job in plan.jobs for recipe in job.recipes()]
+    protocols = [_document(job)["protocol"] for job in plan.jobs]
     held_out = "The dataset's test folder, or else its last tenth of persons" if plan.real else "Other performers"
     if runs[0].model.per_subject:
         held_out = "Other cameras and frames of the same outfit"
-    models = (
-        f"{run.model.name} at preset={run.preset}, with {_departures(run)} settings unlike preset=paper, "
-        f"for {run.train.steps} steps of {run.train.batch_size}."
-        for run in runs
+    method = _distinct(
+        (
+            f"{key}: {_distinct((str(p[key]) for p in protocols if key in p), ' or ')}"
+            for protocol in protocols
+            for key in protocol
+            if key != "data" and protocol[key] is not None
+        ),
+        "; ",
     )
-    methods = {
-        "; ".join(f"{key}: {value}" for key, value in protocol.items() if value is not None and key != "data")
-        for protocol in protocols.values()
-    }
     columns = ", ".join(f"{heading} is {key}" for heading, key in plan.scale.scores.items())
-    tested = ", ".join(dict.fromkeys(protocol["data"] for protocol in protocols.values()))
     own = {
-        "Data": "The captures of data.root." if plan.real else people,
-        "Split": f"{held_out}, the same for every row: {tested}.",
-        "Model": " ".join(models),
-        "Protocol": f"{columns}. Seeds: {', '.join(map(str, plan.settings.seeds))}. {'. '.join(sorted(methods))}.",
+        "Data": _distinct(map(_data, runs)),
+        "Split": f"{held_out}, the same for every row: {_distinct((p['data'] for p in protocols), '; ')}.",
+        "Model": _distinct({run.model.name: _model(run) for run in runs}.values()),
+        "Protocol": f"{columns}. Seeds: {', '.join(map(str, plan.settings.seeds))}. From metrics.json: {method}.",
     }
     return {part: (text, getattr(plan.table, part.lower())) for part, text in own.items()}

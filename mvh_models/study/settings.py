@@ -41,7 +41,7 @@ class Scale(Settings):
     """For every run, as on the command line. Under a model's name, for that model's runs."""
     scores: Annotated[dict[str, str], Field(min_length=1)]
     """From a column's heading to the score in metrics.json."""
-    evaluate: dict[str, Value] = Field(default_factory=dict)
+    evaluate: dict[str, Value | None] = Field(default_factory=dict)
     """Settings of a further `mvh evaluate`, for scores that training does not give."""
 
 

@@ -43,6 +43,9 @@ class Captures:
     def frames(self, item: str) -> Sequence[str]:
         return self.captures[item].frames
 
+    def changed(self, item: str) -> float:
+        return 0
+
     def _add_body(self, content: Content, capture: Capture, frame: str) -> None:
         if (fit := capture.body(frame)) is None:
             return

@@ -33,4 +33,7 @@ class Source(Protocol):
 
     def frames(self, item: str) -> Sequence[str]: ...
 
+    def changed(self, item: str) -> float:
+        """Another number once it should be read again."""
+
     def content(self, item: str, frame: int) -> Content: ...

@@ -12,7 +12,7 @@ from viser import ViserServer
 
 from mvh_models.config import Axis, BodySettings
 from mvh_models.data.calibration import axis_vector
-from mvh_models.data.discovery import LAYOUTS, open_captures
+from mvh_models.data.discovery import open_captures
 from mvh_models.errors import UserError
 from mvh_models.geometry.batch import stack
 from mvh_models.geometry.camera import nearest_point
@@ -36,7 +36,7 @@ class Page:
         self.picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", order=1e9)
         self.switches: dict[str, Any] = {}
         self.nodes: dict[str, tuple[str, Any]] = {}
-        self.shown: tuple[str, int, str] | None = None
+        self.shown: tuple[str, int, str, float] | None = None
         for control in (self.item, self.frame, self.up):
             control.on_update(lambda _: self.show())
         self.show()
@@ -48,13 +48,13 @@ class Page:
                 following = self.item.value == self.item.options[0]
                 self.item.options = items
                 self.item.value = items[0] if following else self.item.value
-                self.show()
+            self.show()
 
     def show(self) -> None:
         with self.lock:  # While a frame loads the slider may move on; the calls that waited then draw only its last.
             item = self.item.value
             frames = [] if item == NOTHING else self.source.frames(item)
-            wanted = item, min(self.frame.value, max(len(frames) - 1, 0)), self.up.value
+            wanted = item, min(self.frame.value, max(len(frames) - 1, 0)), self.up.value, self.source.changed(item)
             if wanted == self.shown:
                 return
             before, self.shown = self.shown, wanted
@@ -123,11 +123,12 @@ def _source(path: Path, up: Axis | None, body: BodySettings) -> Source:
     results = Results(path)
     if path.is_file():
         results.content(path.name, 0)  # A broken file is an error of the command.
-    elif any(layout.recognises(path) for layout in LAYOUTS) or not (results.items() or results.folder != path):
+    elif results.folder == path:  # Not a run.
         try:
             return Captures(open_captures(path, up=up), body)
         except UserError as error:
-            raise UserError(f"{error} Nor is it a run, or a folder with PLY, GLB, OBJ or picture files.") from None
+            if not results.items():
+                raise UserError(f"{error} Nor is it a run, or a folder with PLY, GLB, OBJ or picture files.") from None
     return results
 
 

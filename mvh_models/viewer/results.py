@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -49,20 +50,19 @@ class Results:
             raise UserError(f"{path} is not a file that the viewer shows: {', '.join(SHAPES + PICTURES)}.")
         self.folder = path.parent if path.is_file() else path / "previews" if (path / "config.yaml").is_file() else path
 
+    def changed(self, item: str) -> float:
+        with suppress(FileNotFoundError):  # A run may be moving it aside.
+            return (self.folder / item).stat().st_mtime
+        return 0
+
     def items(self) -> Sequence[str]:
-        """Newest first, but a result's shapes before the pictures that were written with them."""
+        """Previews that are newer than the last result, that result's shapes, and then the rest, newest first."""
         if self.path.is_file():
             return [self.path.name]
-        ranks = {}
-        for file in self.folder.glob("[!.]*"):
-            if file.suffix.lower() in SHAPES + PICTURES:
-                with suppress(FileNotFoundError):  # A run may be moving it aside.
-                    ranks[file.name] = file.stat().st_mtime
-        shapes = sorted(name for name in ranks if Path(name).suffix.lower() in SHAPES)
-        newest = max((ranks[name] for name in shapes), default=0)
-        later = [name for name in ranks if name.startswith("step-") and ranks[name] > newest]
-        by_age = sorted(ranks, key=lambda name: (ranks[name], name), reverse=True)
-        return list(dict.fromkeys([*(name for name in by_age if name in later), *shapes, *by_age]))
+        names = (file.name for file in self.folder.glob("[!.]*") if file.suffix.lower() in SHAPES + PICTURES)
+        by_age = sorted(names, key=lambda name: (self.changed(name), name), reverse=True)
+        shapes = sorted(name for name in by_age if Path(name).suffix.lower() in SHAPES)
+        return list(dict.fromkeys([*takewhile(lambda name: name.startswith("step-"), by_age), *shapes, *by_age]))
 
     def frames(self, item: str) -> Sequence[str]:
         return [item]
