@@ -121,3 +121,9 @@ dinov2:
       files: [config.json, model.safetensors]
       sha256:
         model.safetensors: ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1
+
+detr_resnet50:
+  summary: Facebook's DETR with a ResNet-50, to find people as it is or to fine-tune.
+  licence: Apache-2.0; see its model card
+  training_data: Photographs (COCO 2017 and ImageNet), by its publishers
+  opened: true

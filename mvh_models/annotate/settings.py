@@ -100,7 +100,7 @@ class AnnotateSettings(Settings):
     prior: str = "dspp"
     """The pose prior of the fit: a dspp checkpoint, a VPoser folder, or none."""
     depth: bool = False
-    """Also make depth maps, which takes about a minute a frame on a CPU."""
+    """Also make depth maps, which takes about half a minute a frame on a CPU."""
     until: Step = "overlay"
     """Stop after this step: align, pictures, keypoints, triangulate, fit, masks, normals, depth or overlay."""
     only: Step | None = None
