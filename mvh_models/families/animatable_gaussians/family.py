@@ -15,13 +15,13 @@ from mvh_models.body.skeleton import BODY_JOINTS
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.views import spread
-from mvh_models.errors import DataError, UserError
+from mvh_models.errors import UserError
 from mvh_models.families.animatable_gaussians.avatar import RATES, Avatar, Posed
-from mvh_models.families.animatable_gaussians.clothes import carve_clothes
+from mvh_models.families.animatable_gaussians.clothes import carve_clothes, require_fits_in_masks
 from mvh_models.families.animatable_gaussians.dataset import HeldOut, Outfit, Shot, Shots
 from mvh_models.families.animatable_gaussians.driving import following_cameras, requested_clip, staged, upright_axes
 from mvh_models.families.animatable_gaussians.settings import AvatarRequest, AvatarSettings
-from mvh_models.families.animatable_gaussians.skeleton import JOINTS, Figure, Pose, joint_motions, posed_joints
+from mvh_models.families.animatable_gaussians.skeleton import JOINTS, Pose, joint_motions, posed_joints
 from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, TrainingSet
 from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.geometry.camera import Camera
@@ -37,8 +37,8 @@ from mvh_models.render.gaussians import prepare_renderer, render_gaussians
 from mvh_models.render.sheet import in_rows, side_by_side
 from mvh_models.render.turntable import BACKDROP
 
-CARVED_FRAMES, CARVING_VIEWS = 12, 3
-"""Most poses from which the clothes are carved, and the least masks that each must have."""
+CARVED_FRAMES = 12
+"""Most poses from which the clothes are carved."""
 PATCH = 512
 """Most pixels along a side of what LPIPS compares."""
 DEVIATIONS = AvatarRequest().deviations
@@ -80,26 +80,23 @@ class AnimatableGaussians(Family):
             _lpips(self.device)
         return Shots(Outfit(captures[0], self.settings, self.body))
 
-    def _clothes(self, shots: Shots, figure: Figure) -> Mesh:
-        frames = spread(shots.frames, CARVED_FRAMES)
-        motions = joint_motions(stack([shots.poses[frame] for frame in frames]), figure.joints)
-        seen = [(motion, list(shots.views(frame))) for motion, frame in zip(motions, frames, strict=True)]
-        if not (seen := [pair for pair in seen if len(pair[1]) >= CARVING_VIEWS]):
-            raise DataError(
-                f"Fitting the template to the clothes of {shots.outfit.capture.folder} needs frames with masks in "
-                f"{CARVING_VIEWS} training cameras. Add masks, or use model.template=body."
-            )
-        return carve_clothes(figure, seen, cell=max(3 / math.sqrt(self.settings.net.count), 0.01))
+    def _cover(self, shots: Shots) -> None:
+        settings, figure, clothes = self.settings, shots.figure(), None
+        names = spread(shots.frames, CARVED_FRAMES)
+        motions = joint_motions(stack([shots.poses[name] for name in names]), figure.joints)
+        frames = [(motion, list(shots.views(name))) for motion, name in zip(motions, names, strict=True)]
+        require_fits_in_masks(figure, frames)
+        if settings.template == "clothes":
+            clothes = carve_clothes(figure, frames, cell=max(3 / math.sqrt(settings.net.count), 0.01))
+        self.avatar.template.cover(figure, clothes, settings.net.lattice, settings.opacity)
 
     @torch.no_grad()
     def initialise(self, dataset: TrainingSet) -> None:
         """An avatar that comes from `init=` keeps its template, on which its networks depend."""
         assert isinstance(dataset, Shots)
-        settings, poses = self.settings, stack(list(dataset.poses.values()))
+        poses = stack(list(dataset.poses.values()))
         if not self.stage.any():
-            figure = dataset.figure()
-            clothes = self._clothes(dataset, figure) if settings.template == "clothes" else None
-            self.avatar.template.cover(figure, clothes, settings.net.lattice, settings.opacity)
+            self._cover(dataset)
         self.avatar.fit_pose_space(to_device(poses, self.device))
         self.stage.copy_(upright_axes(poses.angles[0, 0], dataset.outfit.capture.up))
         self.extremities.copy_(poses.angles[:, BODY_JOINTS:].mean(0))

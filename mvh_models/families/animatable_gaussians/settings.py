@@ -79,7 +79,7 @@ class AvatarSettings(ModelSettings):
 class AvatarRequest(Request):
     motion: Present | None = None
     """A BVH file, or SMPL, SMPL-X or AMASS parameters (.npz, .npy, .json, .pkl); without it, `action`."""
-    action: str = "jumping_jacks"
+    action: str = "kick"
     """One of the procedural people's actions."""
     up: Axis | None = None
     """The up axis of SMPL parameters, where the kind of file does not settle it and the person is not upright."""
