@@ -10,15 +10,15 @@ from safetensors.torch import save_file
 import mvh_models
 from mvh_models.config import EvalSettings
 from mvh_models.data.crop import locate
-from mvh_models.families.lara.baseline import visual_hull
-from mvh_models.families.lara.cells import Cells, convolve
+from mvh_models.data.cube import crop_sources
+from mvh_models.data.visual_hull import visual_hull
 from mvh_models.families.lara.dataset import ViewsAround
 from mvh_models.families.lara.losses import solid_term
 from mvh_models.families.lara.pixels import hints
-from mvh_models.families.lara.samples import crop_sources
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.metrics.image import ms_ssim, psnr, ssim
 from mvh_models.metrics.scorer import ImageScorer
+from mvh_models.nn.cells import Cells, convolve
 from mvh_models.zoo.registry import build_family
 
 AROUND = ("cam_00", "cam_04", "cam_08", "cam_12")

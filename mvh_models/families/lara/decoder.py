@@ -7,12 +7,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from mvh_models.families.lara.cells import Cells
+from mvh_models.data.cube import Sources
 from mvh_models.families.lara.pixels import sample_maps
-from mvh_models.families.lara.samples import Sources
 from mvh_models.families.lara.settings import NetSettings
 from mvh_models.families.lara.volume import ViewAttention
 from mvh_models.geometry.surfels import Surfels, from_harmonics
+from mvh_models.nn.cells import Cells
 from mvh_models.nn.transformer import mlp
 from mvh_models.render.surfels import SurfelRendering
 

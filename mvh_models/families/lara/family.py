@@ -10,18 +10,20 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.config import EvalSettings
+from mvh_models.data.around import HeldOutSample, held_out
 from mvh_models.data.capture import Capture, View
 from mvh_models.data.crop import locate
+from mvh_models.data.cube import Sources, crop_sources
 from mvh_models.data.requests import check_source_angles, example_settings, requested_views
-from mvh_models.data.views import ViewChoice, held_out_views
+from mvh_models.data.views import held_out_views
+from mvh_models.data.visual_hull import visual_hull
 from mvh_models.errors import UserError
-from mvh_models.families.lara.baseline import visual_hull
 from mvh_models.families.lara.dataset import ViewsAround
 from mvh_models.families.lara.losses import picture_terms, solid_term
 from mvh_models.families.lara.meshing import fused_mesh
 from mvh_models.families.lara.network import Network
 from mvh_models.families.lara.published import load_published
-from mvh_models.families.lara.samples import HeldOutSample, Sources, TrainingSample, crop_sources
+from mvh_models.families.lara.samples import TrainingSample
 from mvh_models.families.lara.settings import MOST_VIEWS, LaRaRequest, LaRaSettings
 from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
 from mvh_models.geometry.batch import map_tensors, stack, to_device
@@ -37,8 +39,6 @@ from mvh_models.render.gaussians import prepare_renderer
 from mvh_models.render.sheet import one_above_another, side_by_side
 from mvh_models.render.surfels import render_surfels
 from mvh_models.render.turntable import BACKDROP, turntable
-
-MOST_DETAIL = 1024
 
 
 class LaRa(Family):
@@ -85,10 +85,11 @@ class LaRa(Family):
     # Evaluation
 
     def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> list[Case]:
+        if protocol.views > MOST_VIEWS:
+            raise UserError(f"lara takes two to four views, not eval.views={protocol.views}.")
         choices = held_out_views(captures, protocol, limit)
         return [
-            Case(choice.name, choice.details(), partial(_held_out, choice, self.settings.net.size))
-            for choice in choices
+            Case(choice.name, choice.details(), partial(held_out, choice, self.settings.net.size)) for choice in choices
         ]
 
     def evaluate(self, sample: HeldOutSample, scorer: ImageScorer) -> Evaluation:
@@ -142,12 +143,3 @@ class LaRa(Family):
             raise UserError(f"lara takes two to four views, not {len(views)}. Name them with views=A,B,C,D.")
         check_source_angles(views, self.settings.angles)
         return to_device(crop_sources(views, locate(views), up, self.settings.net.size), self.device)
-
-
-def _held_out(choice: ViewChoice, size: int) -> HeldOutSample:
-    """Nothing of the target but its camera reaches the model."""
-    located, target = choice.load()
-    stored = min(max(target.camera.width, target.camera.height), MOST_DETAIL)
-    crop = partial(crop_sources, located.views, located.subject, choice.capture.up)
-    sources, detail = crop(size), crop(stored, least=0.5)
-    return HeldOutSample(sources, detail, target.image, torch.from_numpy(target.person()), target.camera)

@@ -4,18 +4,17 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from mvh_models.families.lara.cells import Cells
+from mvh_models.data.cube import HALF_DIAGONAL, Sources, sample_maps
 from mvh_models.families.lara.decoder import Corrector, Decoder
 from mvh_models.families.lara.encoder import Encoder
-from mvh_models.families.lara.pixels import HINTS, Blender, hints, sample_maps
-from mvh_models.families.lara.samples import Sources
+from mvh_models.families.lara.pixels import HINTS, Blender, hints
 from mvh_models.families.lara.settings import MOST_VIEWS, NetSettings
 from mvh_models.families.lara.volume import VolumeTransformer
 from mvh_models.geometry.surfels import Surfels
+from mvh_models.nn.cells import Cells
 from mvh_models.render.surfels import render_surfels
 
 FAINTEST = 0.005
-HALF_DIAGONAL = 3**0.5 / 2
 
 
 class Network(nn.Module):

@@ -5,11 +5,10 @@ from dataclasses import replace
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import normalize
 
-from mvh_models.families.lara.samples import Sources
+from mvh_models.data.cube import Sources, sample_maps
 from mvh_models.families.lara.settings import MOST_VIEWS
-from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.precision import full_precision
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.nn.transformer import mlp
@@ -18,13 +17,6 @@ from mvh_models.render.surfels import SurfelRendering
 HINTS = 20
 REACH = 0.02
 """The share of the cube over which a distance from an outline or a surface is told apart."""
-
-
-@full_precision
-def sample_maps(maps: Float[Tensor, "views c h w"], camera: Camera, points: Tensor) -> Float[Tensor, "views c n"]:
-    pixels, _ = camera.project(points)
-    grid = 2 * pixels / pixels.new_tensor([camera.width, camera.height]) - 1
-    return grid_sample(maps.float(), grid[:, None], align_corners=False)[:, :, 0]
 
 
 def read_pixels(sources: Sources, points: Float[Tensor, "n 3"], *more: Tensor) -> tuple[Tensor, ...]:

@@ -6,8 +6,8 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from mvh_models.families.lara.cells import Cells, convolve
 from mvh_models.families.lara.settings import MOST_VIEWS, NetSettings
+from mvh_models.nn.cells import Cells, convolve
 from mvh_models.nn.transformer import layer_norm, mlp
 
 

@@ -5,9 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from mvh_models.families.lara.network import HALF_DIAGONAL
-from mvh_models.families.lara.pixels import sample_maps
-from mvh_models.families.lara.samples import Sources
+from mvh_models.data.cube import HALF_DIAGONAL, Sources, sample_maps
 from mvh_models.geometry.camera import Camera
 
 

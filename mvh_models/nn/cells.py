@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
 
-def _block(side: int, device: torch.device) -> Int[Tensor, "cells 3"]:
+def block(side: int, device: torch.device) -> Int[Tensor, "cells 3"]:
     return torch.cartesian_prod(*[torch.arange(side, device=device)] * 3)
 
 
@@ -21,7 +21,7 @@ class Cells:
 
     @classmethod
     def all(cls, side: int, device: torch.device) -> "Cells":
-        return cls(_block(side, device), side)
+        return cls(block(side, device), side)
 
     def __getitem__(self, index: Tensor) -> "Cells":
         return Cells(self.places[index], self.side)
@@ -32,9 +32,7 @@ class Cells:
 
     def split(self, parts: int) -> "Cells":
         """Each cell's `parts` cubed parts follow each other."""
-        return Cells(
-            (parts * self.places[:, None] + _block(parts, self.places.device)).flatten(0, 1), parts * self.side
-        )
+        return Cells((parts * self.places[:, None] + block(parts, self.places.device)).flatten(0, 1), parts * self.side)
 
     def numbers(self, border: int = 0) -> Int[Tensor, "n"]:
         """Indices into the flattened grid, widened by `border` cells."""
@@ -46,12 +44,13 @@ class Cells:
         count, device, numbers = len(self.places), self.places.device, self.numbers(1)
         rows = torch.full([(self.side + 2) ** 3], count, device=device)
         rows[numbers] = torch.arange(count, device=device)
-        steps = Cells(_block(3, device) - 1, self.side).numbers(1)
+        steps = Cells(block(3, device) - 1, self.side).numbers(1)
         return rows[numbers[:, None] + steps - steps[13]]
 
 
-def _around(x: Float[Tensor, "n c"], neighbours: Int[Tensor, "n 27"]) -> Float[Tensor, "n 27*c"]:
-    return pad(x, (0, 0, 0, 1)).index_select(0, neighbours.flatten()).view(len(x), 27 * x.shape[1])
+def around(x: Float[Tensor, "m c"], neighbours: Int[Tensor, "n 27"]) -> Float[Tensor, "n 27*c"]:
+    """The neighbours' rows, side by side; row `m` is zero."""
+    return pad(x, (0, 0, 0, 1)).index_select(0, neighbours.flatten()).view(len(neighbours), 27 * x.shape[1])
 
 
 class _Convolution(torch.autograd.Function):
@@ -60,13 +59,13 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, kernel: Tensor, neighbours: Tensor) -> Tensor:
         ctx.save_for_backward(x, kernel, neighbours)
-        return _around(x, neighbours) @ kernel.flatten(1).T
+        return around(x, neighbours) @ kernel.flatten(1).T
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         x, kernel, neighbours = ctx.saved_tensors
-        gathered = _around(gradient, neighbours.flip(1))
+        gathered = around(gradient, neighbours.flip(1))
         d_kernel = (gathered.T @ x).unflatten(0, (27, -1)).transpose(0, 1)
         return gathered @ kernel.transpose(0, 1).flatten(0, 1), d_kernel, None
 
