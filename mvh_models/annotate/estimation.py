@@ -1,46 +1,42 @@
 """Finding people and their keypoints with pretrained networks, where the user has no keypoint files."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
 
-from mvh_models.annotate.networks import Pixels, Window, load_estimator
+from mvh_models.annotate.networks import Pixels, Window, load_estimator, load_own
 from mvh_models.annotate.performer import MOST_PEOPLE
 from mvh_models.annotate.settings import Estimators
 from mvh_models.annotate.skeletons import People, as_body_25
 from mvh_models.annotate.videos import Recording
 from mvh_models.data.closeup_files import fingerprint
 from mvh_models.errors import UserError
+from mvh_models.families.landmarks.family import Landmarks
+from mvh_models.families.landmarks.points import Box
 from mvh_models.io.arrays import read_value
 from mvh_models.io.atomic import write_json
-from mvh_models.io.images import to_tensor
 from mvh_models.io.progress import progress
-from mvh_models.metrics.image import imagenet_normalised
+from mvh_models.nn.detection import PersonFinder
 
 SIDE, LIKELY, MARGIN = 640, 0.4, 1.25
+Poser = Callable[[Pixels, Box], Float[np.ndarray, "25 3"]]
+"""The BODY_25 keypoints of the person in a box, with their confidences."""
 
 
-def person_boxes(detector: Any, pixels: Pixels) -> Float[np.ndarray, "people 2 2"]:
+def load_finder(location: str, device: torch.device) -> PersonFinder:
+    if (model := load_own("detector", "detector", location, device)) is not None:
+        return cast(PersonFinder, model.finder)
+    return PersonFinder.load("estimators.detector", location, SIDE).to(device)
+
+
+def person_boxes(finder: PersonFinder, pixels: Pixels) -> Float[np.ndarray, "people 2 2"]:
     """Their corners, the likeliest first."""
-    config, size = detector.config, np.array(pixels.shape[1::-1])
-    if not (classes := [index for index, name in config.id2label.items() if name.lower() == "person"]):
-        raise UserError("estimators.detector has no class named person. Choose one trained on COCO.")
-    # RT-DETR is trained on squashed pictures as they are, and DETR on normalised ones of any shape.
-    squashed = config.model_type.startswith(("rt_detr", "d_fine"))
-    shape = (SIDE, SIDE) if squashed else (size * SIDE / np.sqrt(size.prod())).round().astype(int).tolist()
-    picture = to_tensor(cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA))[None].to(detector.device)
-    found = detector(pixel_values=picture if squashed else imagenet_normalised(picture))
-    logits = found.logits[0]
-    scores = (logits.softmax(1) if logits.shape[1] > config.num_labels else logits.sigmoid())[:, classes[0]]
-    best = scores.argsort(descending=True)[: min(int((scores > LIKELY).sum()), MOST_PEOPLE)]
-    middles, sides = np.split(found.pred_boxes[0, best].cpu().numpy(), 2, 1)
-    return np.stack([middles - sides / 2, middles + sides / 2], 1) * size - 0.5
+    return finder.find(pixels).above(LIKELY).boxes[:MOST_PEOPLE].reshape(-1, 2, 2).numpy() - 0.5
 
 
 def heatmap_peaks(heatmaps: Float[np.ndarray, "keypoints h w"]) -> Float[np.ndarray, "keypoints 3"]:
@@ -57,6 +53,21 @@ def heatmap_peaks(heatmaps: Float[np.ndarray, "keypoints h w"]) -> Float[np.ndar
     ]
 
 
+def _vitpose_keypoints(network: Any, pixels: Pixels, box: Box) -> Float[np.ndarray, "25 3"]:
+    height, width = network.config.backbone_config.image_size
+    window = Window.about(box, (width, height), MARGIN)
+    coco = torch.zeros(1, dtype=torch.long, device=network.device)  # Which of ViTPose+'s experts answers.
+    heatmaps = network(window.cut(pixels).to(network.device), dataset_index=coco).heatmaps[0, :17]
+    peaks = heatmap_peaks(heatmaps.cpu().numpy())
+    return as_body_25(np.c_[window.outside(peaks[:, :2] * (width - 1, height - 1)), peaks[:, 2]][None], "coco_17")[0]
+
+
+def load_poser(location: str, device: torch.device) -> Poser:
+    if isinstance(model := load_own("landmarks", "pose", location, device), Landmarks):
+        return lambda pixels, box: model.locate(pixels, box).keypoints
+    return partial(_vitpose_keypoints, load_estimator("VitPoseForPoseEstimation", "pose", location, device))
+
+
 class EstimatedKeypoints:
     """Each frame's result is kept in `folder`."""
 
@@ -66,24 +77,16 @@ class EstimatedKeypoints:
         self.settings, self.recordings, self.folder, self.device = settings, recordings, folder, device
 
     @cached_property
-    def networks(self) -> tuple[Any, Any]:
+    def networks(self) -> tuple[PersonFinder, Poser]:
         try:
-            detector = load_estimator("AutoModelForObjectDetection", "detector", self.settings.detector, self.device)
-            return detector, load_estimator("VitPoseForPoseEstimation", "pose", self.settings.pose, self.device)
+            return load_finder(self.settings.detector, self.device), load_poser(self.settings.pose, self.device)
         except UserError as error:
             raise UserError(f"{error} Or give OpenPose files with keypoints=DIR.") from error
 
     def _estimate(self, pixels: Pixels) -> People:
-        detector, poser = self.networks
-        height, width = poser.config.backbone_config.image_size
-        people = []
-        for box in person_boxes(detector, pixels):
-            window = Window.about(box, (width, height), MARGIN)
-            coco = torch.zeros(1, dtype=torch.long, device=self.device)  # Which of ViTPose+'s experts answers.
-            heatmaps = poser(window.cut(pixels).to(self.device), dataset_index=coco).heatmaps[0, :17]
-            peaks = heatmap_peaks(heatmaps.cpu().numpy())
-            people.append(np.c_[window.outside(peaks[:, :2] * (width - 1, height - 1)), peaks[:, 2]])
-        return as_body_25(np.reshape(people, (-1, 17, 3)), "coco_17")
+        finder, poser = self.networks
+        people = np.reshape([poser(pixels, box) for box in person_boxes(finder, pixels)], (-1, 25, 3))
+        return people * (people[..., 2:] > 0)
 
     def people(self, view: int, frames: Sequence[int]) -> list[People]:
         recording = self.recordings[view]

@@ -1,6 +1,6 @@
-"""Pretrained estimators from transformers, and the upright crops that they are shown."""
+"""Estimators from transformers or from the zoo, and the upright crops that they are shown."""
 
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -10,9 +10,16 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from mvh_models.errors import UserError
+from mvh_models.family import Family
+from mvh_models.geometry.window import AffineWindow
+from mvh_models.io.arrays import read_value
 from mvh_models.io.hub import local_folder
 from mvh_models.io.images import to_tensor
+from mvh_models.io.index import read_index
 from mvh_models.metrics.image import imagenet_normalised
+from mvh_models.zoo.checkpoint import CONFIG, WEIGHTS, find_checkpoint
+from mvh_models.zoo.folder import load
+from mvh_models.zoo.registry import FAMILIES
 
 Pixels = UInt8[np.ndarray, "h w 3"]
 
@@ -29,31 +36,30 @@ def load_estimator(kind: str, setting: str, location: str, device: torch.device)
     return model.float().to(device).eval().requires_grad_(False)
 
 
-@dataclass(frozen=True)
-class Window:
-    affine: Float[np.ndarray, "2 3"]
-    """From the picture's pixels to the crop's."""
-    size: tuple[int, int]
+def _is_own(location: str) -> bool:
+    """A zoo name, or a folder or repository whose config.json is this package's and not one of transformers."""
+    if location in FAMILIES or location in read_index():
+        return True
+    path = Path(location)
+    if path.is_file() or (path / "model" / CONFIG).is_file():
+        return path.is_dir() or path.name in (CONFIG, WEIGHTS)
+    config = read_value(local_folder(location, (CONFIG,)) / CONFIG)
+    return isinstance(config, dict) and "format_version" in config
 
-    @classmethod
-    def about(cls, points: Float[np.ndarray, "n 2"], size: tuple[int, int], margin: float, roll: float = 0) -> "Window":
-        """The points, turned by `roll` degrees anticlockwise, with `margin` times their extent."""
-        turn = cv2.getRotationMatrix2D((0, 0), roll, 1)[:, :2]
-        low, high = (points @ turn.T).min(0), (points @ turn.T).max(0)
-        scale = (size / (margin * (high - low).clip(8))).min()
-        return cls(np.c_[scale * turn, (np.subtract(size, 1) - scale * (low + high)) / 2], size)
 
-    def inside(self, points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
-        return points @ self.affine[:, :2].T + self.affine[:, 2]
+def load_own(family: str, setting: str, location: str, device: torch.device) -> Family | None:
+    """A model of this package, if `location` names one."""
+    if not _is_own(location):
+        return None
+    if (checkpoint := find_checkpoint(location)).settings.name != family:
+        raise UserError(f"estimators.{setting}={location} holds {checkpoint.settings.name} weights, not {family}.")
+    return load(checkpoint, device)
 
-    def outside(self, points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
-        return (points - self.affine[:, 2]) @ np.linalg.inv(self.affine[:, :2]).T
 
+class Window(AffineWindow):
     def cut(self, pixels: Pixels) -> Float[Tensor, "1 3 h w"]:
         """Normalised as for ImageNet."""
-        if (scale := np.linalg.norm(self.affine[0, :2])) < 0.7:
-            pixels = cv2.GaussianBlur(pixels, (0, 0), 0.35 / float(scale))
-        return imagenet_normalised(to_tensor(cv2.warpAffine(pixels, self.affine, self.size))[None])
+        return imagenet_normalised(to_tensor(self.warped(pixels))[None])
 
     def pasted(
         self, values: Float[Tensor, "c h w"], size: tuple[int, int], ground: float

@@ -35,7 +35,7 @@ from mvh_models.nn.optimizers import Muon, warm_then_decay
 
 Pixels = UInt8[np.ndarray, "h w 3"]
 CALIBRATION_RATE = 0.03
-MEAN_OF, MOST_PICTURES, OVERLAY_SIDE = 400, 200, 1024
+MEAN_OF, MOST_PICTURES, OVERLAY_SIDE = 400, 100, 1024
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
@@ -159,6 +159,7 @@ class Landmarks(Family):
 
     # Inference
 
+    @torch.no_grad()
     def _look(self, pixels: Pixels, windows: Sequence[AffineWindow]) -> Points:
         """The mean over the windows, each point weighted by its precision."""
         size = pixels.shape[1], pixels.shape[0]
@@ -189,7 +190,6 @@ class Landmarks(Family):
             windows.append(shifted(window, way * PATCH / 2 / size))
         return windows
 
-    @torch.no_grad()
     def locate(self, pixels: Pixels, box: Box | None = None, crops: int = 4) -> Points:
         """The points of the person in `box`, or of the most prominent one. Each pass chooses the next one's crop."""
         size, whole = self.settings.net.size, np.array([(0, 0), pixels.shape[1::-1]]) - 0.5

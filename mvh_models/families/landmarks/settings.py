@@ -48,7 +48,7 @@ class LandmarkSettings(ModelSettings):
     pool: Count | None = 4800
     """Train on about this many fixed crops, whose features are kept in the cache folder; null makes every crop anew."""
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
-    """Share of the features' channels, and twice that of their patches, hidden from the head in training."""
+    """Share of the features' channels that training hides from the head. It hides half that share of the patches."""
     heatmap: NonNegative = 1
     """Weight of the cross-entropy that tells each heatmap its cells."""
     distance: NonNegative = 3
