@@ -1,0 +1,1 @@
+"""New views of a person from a few calibrated ones, guided by a fitted body."""

@@ -1,0 +1,1 @@
+"""New views of a person, blended from a few calibrated ones."""

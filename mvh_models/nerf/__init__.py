@@ -1,0 +1,1 @@
+"""What the generalisable NeRFs share: the image encoder, rays and volume rendering."""
