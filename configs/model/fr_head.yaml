@@ -3,11 +3,11 @@
 
 test:
   model:
-    net: {classes: 30, frames: 8, width: 8, blocks: [1, 1]}
+    net: {classes: 30, frames: 6, width: 8, blocks: [1, 1]}
     head_width: 16
     performers: 1
     group: 8
-    rate: 0.03
+    rate: 0.004
   data: &unread
     people: {outfits: 4, held_out: 2, frames: 2, size: 80}
   train: {steps: 8, batch_size: 2, precision: fp32, clip: null, log_every: 1, validate_every: 4}
@@ -18,18 +18,19 @@ demo:
     net: {classes: 64, frames: 16, width: 32, blocks: [2, 1, 1]}
     head_width: 64
     augment: {turn: 60, tilt: 15, shortest: 0.7, uneven: 0.5, mirror: true, noise: 0.03, missing: 0.25}
+    performers: 60
     group: 32
     optimizer: muon
-    rate: 0.01
+    rate: 0.02
     weight_decay: 0.1
     drops: []
     smoothing: 0.1
   data: *unread
-  train: {steps: 2500, batch_size: 1, precision: fp32, clip: null, log_every: 100, validate_every: 1000}
-  eval: &scored {lpips: false, samples: 10000, validation_samples: 240}
+  train: {steps: 700, batch_size: 1, precision: fp32, clip: null, log_every: 100, validate_every: 350}
+  eval: &scored {lpips: false, samples: 10000, validation_samples: 60}
   finetune:
-    model: {rate: 0.003}
-    train: {steps: 1000}
+    model: {rate: 0.006}
+    train: {steps: 500}
 
 paper:
   model: {group: 8}

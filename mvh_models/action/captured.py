@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 from torch import Tensor
@@ -16,7 +17,7 @@ from mvh_models.data.action_labels import Span, outfit_key, read_outfit_actions
 from mvh_models.data.capture import Capture
 from mvh_models.data.openpose import CONFIDENT
 from mvh_models.data.views import spread
-from mvh_models.errors import DataError, UserError
+from mvh_models.errors import DataError
 from mvh_models.io.arrays import read_arrays, reading
 
 MOST_FRAMES, KEPT = 128, 32_768
@@ -105,10 +106,9 @@ def captured_clips(captures: Sequence[Capture], labels: str | None, dimensions: 
     return clips
 
 
-def require_clips(clips: Sequence[Clip], captures: Sequence[Capture], labels: str | None) -> None:
-    if not clips:
-        problem = f"model.labels={labels} covers no frame" if labels else "No action is labelled in any frame"
-        raise UserError(
-            f"{problem} of {captures[0].name}{' and the other outfits of its split' * (len(captures) > 1)}. "
-            f"Give model.labels= a CSV file with rows like {captures[0].folder.name},5,300,wave"
-        )
+def refuse_unlabelled(captures: Sequence[Capture], labels: str | None) -> NoReturn:
+    problem = f"model.labels={labels} covers no frame" if labels else "No action is labelled in any frame"
+    raise DataError(
+        f"{problem} of {captures[0].name}{' and the other outfits of its split' * (len(captures) > 1)}. "
+        f"Give model.labels= a CSV file with rows like {captures[0].folder.name},5,300,wave"
+    )

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from mvh_models.action.captured import captured_clips, require_clips
+from mvh_models.action.captured import captured_clips, refuse_unlabelled
 from mvh_models.action.clip import Clip, Skeletons
 from mvh_models.action.clip_files import filed_clips, read_clip
 from mvh_models.action.dataset import Group, Groups, Trial
@@ -43,13 +43,9 @@ def _are_stand_ins(captures: Sequence[Capture]) -> bool:
 
 def _split_of(captures: Sequence[Capture]) -> Split:
     """Of the stand-ins, which are numbered like the performers."""
-    return (
-        "test"
-        if captures[0].split == "test"
-        else "validation"
-        if int(captures[0].name) in SPLITS["validation"]
-        else "train"
-    )
+    if captures[0].split == "test":
+        return "test"
+    return "validation" if int(captures[0].name) in SPLITS["validation"] else "train"
 
 
 class Recogniser(Family):
@@ -99,7 +95,7 @@ class Recogniser(Family):
                 raise UserError("model.clips and data.root both name the data. Keep one.")
             return filed_clips(Path(settings.clips), net, settings.test_clips, _split_of(captures) == "test", most)
         if net.layout != "body_25":
-            raise UserError(f"People and captures have the layout body_25. For {net.layout}, give model.clips=DIR.")
+            raise UserError(f"The layout {net.layout} needs model.clips=DIR, or folders.clips=DIR to evaluate.")
         if stand_ins and settings.labels:
             raise UserError("model.labels describes captures. Name their folder with data.root=DIR.")
         if stand_ins:
@@ -118,7 +114,8 @@ class Recogniser(Family):
     # Training
 
     def training_set(self, captures: Sequence[Capture]) -> Groups:
-        require_clips(clips := self._clips(captures), captures, self.settings.labels)
+        if not (clips := self._clips(captures)):
+            refuse_unlabelled(captures, self.settings.labels)
         groups = Groups(clips, self.settings, next(iter(self.streams.values())).noise)
         if not self.actions:
             self._name(groups.actions)
@@ -177,8 +174,8 @@ class Recogniser(Family):
         }
 
     def cases(self, captures: Sequence[Capture], protocol: EvalSettings, limit: int) -> list[Case]:
-        clips = self._clips(captures, limit)
-        require_clips(clips, captures, self.settings.labels)
+        if not (clips := self._clips(captures, limit)):  # That stops a run if they are for testing, not for validation.
+            return [Case(captures[0].name, {}, partial(refuse_unlabelled, captures, self.settings.labels))]
         return [Case(clip.name, {"action": clip.action}, partial(Trial.of, clip, self.settings.net)) for clip in clips]
 
     @torch.no_grad()

@@ -90,7 +90,9 @@ def strip(points: Skeletons, layout: Layout, caption: str) -> Float[Tensor, "3 h
     for column, pose in enumerate(flat[np.linspace(0, len(flat) - 1, POSES).round().astype(int)]):
         pixels = ((0.46 * pose + [column + 0.5, 0.5]) * SIDE + [0, 22]).round().astype(int).tolist()
         for joint, (parent, twin) in enumerate(zip(layout.parents, layout.mirrored, strict=True)):
-            colour = (60, 60, 60) if twin == joint else (220, 90, 40) if twin > joint else (40, 110, 210)
+            colour = (
+                (60, 60, 60) if twin == joint else (220, 90, 40) if (joint, twin) in layout.sides else (40, 110, 210)
+            )
             cv2.line(picture, pixels[joint], pixels[parent], colour, 2, cv2.LINE_AA)
     cv2.putText(picture, caption, (6, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
     return to_tensor(picture)

@@ -138,7 +138,7 @@ class Block(nn.Module):
     """A graph convolution and then a temporal one, each with a shortcut."""
 
     def __init__(self, graph: nn.Module, channels: int, outputs: int, stride: int, rectified: bool) -> None:
-        """`rectified` puts a ReLU on the temporal branches. A block on raw coordinates has no outer shortcut."""
+        """`rectified` puts a ReLU on the temporal branches. The first block, on coordinates, has no outer shortcut."""
         super().__init__()
         self.stride, self.rectified = stride, rectified
         self.graph, self.norm, self.temporal = graph, Norm(outputs, gain=1e-6, shifted=False), Temporal(outputs, stride)

@@ -10,7 +10,7 @@ class Layout:
     parents: tuple[int, ...]
     """The root is its own parent."""
     sides: tuple[tuple[int, int], ...] = ()
-    """Joints that change places in a mirror."""
+    """Pairs of joints that change places in a mirror; the first ones are all on one side."""
     optional: tuple[tuple[int, ...], ...] = ()
     """Joints that detectors tend to miss together."""
 
@@ -31,7 +31,7 @@ class Layout:
 NAMED = {
     "body_25": Layout(
         (1, 1, 1, 2, 3, 1, 5, 6, 1, 8, 9, 10, 8, 12, 13, 0, 0, 15, 16, 14, 19, 14, 11, 22, 11),
-        ((2, 5), (3, 6), (4, 7), (9, 12), (10, 13), (11, 14), (15, 16), (17, 18), (19, 22), (20, 23), (21, 24)),
+        ((2, 5), (3, 6), (4, 7), (9, 12), (10, 13), (11, 14), (15, 16), (17, 18), (22, 19), (23, 20), (24, 21)),
         ((0, 15, 16), (15, 17), (16, 18), (19, 20, 21, 22, 23, 24)),
     ),
     "nw_ucla": Layout(

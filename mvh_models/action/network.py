@@ -29,4 +29,5 @@ class Network(nn.Module, ABC):
     def forward(self, x: Features) -> Logits: ...
 
     def losses(self, x: Features, batch: Group, smoothing: float) -> dict[str, Tensor]:
+        """`x` is the batch's points as this network's stream."""
         return {"classification": classification_loss(self(x), batch, smoothing)}

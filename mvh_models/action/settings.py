@@ -110,7 +110,8 @@ class RecogniserSettings(ModelSettings):
         return self
 
     def data_terms(self) -> str | None:
-        return self.clips and "These weights were trained on files of skeletons, and are bound by those files' terms."
+        terms = "These weights were trained on files of skeletons, and are bound by those files' terms."
+        return terms if self.clips else None
 
     def stored(self) -> Self:
         return self.model_copy(update={"labels": None, "clips": None})

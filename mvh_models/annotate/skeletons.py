@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mvh_models.annotate.videos import Recording, matched
+from mvh_models.body.keypoints import PARENTS
 from mvh_models.data.capture import list_names
 from mvh_models.data.openpose import (
-    PARENTS,
     PLACES,
     PROBES,
     TRUNK,

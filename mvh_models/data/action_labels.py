@@ -47,4 +47,4 @@ def read_outfit_actions(path: Path, setting: str) -> dict[str, list[Span]]:
             add_span(spans, (first, last, action), f"Line {line} of {path}", example)
     if not any(outfits.values()):
         raise UserError(f"{setting}={path} has no rows of outfit, first frame, last frame and action: {example}")
-    return outfits
+    return {outfit: spans for outfit, spans in outfits.items() if spans}

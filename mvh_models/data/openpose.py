@@ -15,7 +15,6 @@ People = Float[np.ndarray, "people keypoints 3"]
 CONFIDENT = 0.3
 NECK, HIPS, SHOULDERS, THIGHS, FACE = 1, 8, [2, 5], [9, 12], [0, 15, 16, 17, 18]
 TRUNK = [*SHOULDERS, *THIGHS]
-PARENTS = [1, 8, 1, 2, 3, 1, 5, 6, 8, 8, 9, 10, 8, 12, 13, 0, 0, 15, 16, 14, 19, 14, 11, 22, 11]
 _COCO = [0, 16, 15, 18, 17, 5, 2, 6, 3, 7, 4, 12, 9, 13, 10, 14, 11]
 PLACES = {
     "body_25": [*range(25)],
