@@ -85,8 +85,8 @@ class Landmarks(Family):
 
         def of_head() -> dict[str, Optimizer]:
             kind = Muon if settings.optimizer == "muon" else AdamW
-            options = {"lr": settings.rate, "weight_decay": settings.weight_decay, "eps": settings.epsilon}
-            return {"main": kind(self.head.parameters(), **options)}
+            rate, decay = settings.rate, settings.weight_decay
+            return {"main": kind(self.head.parameters(), rate, weight_decay=decay, eps=settings.epsilon)}
 
         def of_calibration() -> dict[str, Optimizer]:
             return {"main": Adam(self.calibration.parameters(), CALIBRATION_RATE, eps=settings.epsilon)}
