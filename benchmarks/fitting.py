@@ -15,8 +15,8 @@ import torch
 from mvh_models.annotate.fitting import bends, fit_body
 from mvh_models.annotate.markers import keypoint_weights
 from mvh_models.annotate.priors import load_prior
-from mvh_models.annotate.skeletons import TRUNK
 from mvh_models.body.model import BodyParams, load_body
+from mvh_models.data.openpose import TRUNK
 from mvh_models.families.dspp.dataset import share
 from mvh_models.synthetic.motion.recordings import open_clips
 

@@ -17,9 +17,9 @@ import numpy as np
 
 import mvh_models
 from mvh_models.annotate.rig import read_rig
-from mvh_models.annotate.skeletons import PLACES
 from mvh_models.annotate.triangulation import projected, triangulate
 from mvh_models.annotate.videos import open_recordings
+from mvh_models.data.openpose import PLACES
 from mvh_models.families.landmarks import scoring
 from mvh_models.families.landmarks.family import Landmarks
 from mvh_models.families.landmarks.overlay import overlay

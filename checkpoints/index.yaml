@@ -64,6 +64,12 @@ dspp:
   training_data: Motion capture from ACCAD (CC BY 3.0) and CMU, and procedural shapes
   opened: true
 
+landmarks:
+  summary: A head on DINOv2 that finds dense landmarks and BODY_25, with uncertainties.
+  licence: Apache-2.0
+  training_data: Procedural people; DINOv2 itself saw photographs
+  opened: true
+
 sd15_controlnet:
   summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
   licence: CreativeML OpenRAIL-M; see the three model cards

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from mvh_models.annotate.rig import Lens, easymocap_files
-from mvh_models.annotate.skeletons import PLACES
 from mvh_models.annotate.triangulation import projected
+from mvh_models.data.openpose import PLACES
 from mvh_models.geometry.camera import look_at
 from mvh_models.io.video import Video, write_video
 from mvh_models.synthetic.motion.recordings import open_library

@@ -1,5 +1,6 @@
 """What every family must do, at its `test` preset."""
 
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 from helpers import assert_same_weights, finish, launch, log_of, settings_of
 
 import mvh_models
+from mvh_models.cli import main
 from mvh_models.config import dump
 from mvh_models.engine.datasets import open_splits
 from mvh_models.engine.optimization import StageOptimizer
@@ -19,6 +21,47 @@ from mvh_models.zoo.folder import save_model
 from mvh_models.zoo.registry import FAMILIES, build_family
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)
+SERIES = """from mvh_models.cli import main
+for name, words in {}.items():
+    print(name, "ended with", main(words), flush=True)
+"""
+
+
+def command(name, out):
+    # Each of two ranks has fewer threads than a lone process, and would round differently.
+    return [
+        "train",
+        f"model={name}",
+        "preset=test",
+        "train.batch_size=3",
+        "train.threads=1",
+        "train.save_every=2",
+        f"out={out}",
+    ]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A family's run in one process, unbroken."""
+
+    @cache
+    def run(name):
+        assert main(command(name, out := tmp_path_factory.mktemp(name))) == 0
+        return out
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def shared(request, tmp_path_factory):
+    """Every chosen family's run, finished by two ranks. They start once, as starting takes longer than a run."""
+    folder = tmp_path_factory.mktemp("shared")
+    names = [item.callspec.params["name"] for item in request.session.items if "shared" in item.fixturenames]
+    for name in names:
+        assert main([*command(name, folder / name), "train.max_hours=1e-9"]) == 0
+    series = {name: [*command(name, folder / name), "train.micro_batch=1"] for name in names}
+    (folder / "series.py").write_text(SERIES.format(series))
+    return folder, finish(launch(folder / "series.py", ranks=2))
 
 
 def family_and_batches(name, **changes):
@@ -80,10 +123,9 @@ def test_saving_and_loading_keep_predictions(name, tmp_path):
     assert before.scores == after.scores
 
 
+@pytest.mark.xdist_group("runs")
 @pytest.mark.parametrize("crash_at", [2, 5, 7])
-def test_resuming_is_exact(name, crash_at, mvh, monkeypatch):
-    command = ["train", f"model={name}", "preset=test", "train.save_every=2"]
-    mvh(*command, "out=whole")
+def test_resuming_is_exact(name, crash_at, mvh, monkeypatch, whole):
     real_step, calls = StageOptimizer.step, count(1)
 
     def crash_once(*arguments):
@@ -91,24 +133,22 @@ def test_resuming_is_exact(name, crash_at, mvh, monkeypatch):
             raise KeyboardInterrupt
         return real_step(*arguments)
 
+    unbroken = whole(name)
     monkeypatch.setattr(StageOptimizer, "step", crash_once)
-    mvh(*command, "out=broken", status=130)
-    assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command, "out=broken", "train.workers=2")
-    assert_same_weights("whole", "broken")
-    whole, broken = ([row | {"seconds_per_step": 0} for row in log_of(run)] for run in ("whole", "broken"))
-    assert whole == broken
+    mvh(*command(name, "broken"), status=130)
+    assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command(name, "broken"), "train.workers=2")
+    assert_same_weights(unbroken, "broken")
+    expected, found = ([row | {"seconds_per_step": 0} for row in log_of(run)] for run in (unbroken, "broken"))
+    assert found == expected
 
 
-def test_two_ranks_match_one(name, mvh, tmp_path):
+@pytest.mark.xdist_group("runs")
+def test_two_ranks_match_one(name, whole, shared):
     """Three samples are shared unevenly, and the run changes its number of ranks after the first step."""
-    # Each rank has fewer threads than a lone process, and would round differently.
-    command = [f"model={name}", "preset=test", "train.batch_size=3", "train.threads=1"]
-    mvh("train", *command, "out=one")
-    mvh("train", *command, "out=two", "train.max_hours=1e-9")
-    printed = finish(launch("train.py", *command, f"out={tmp_path / 'two'}", "train.micro_batch=1", ranks=2))
-    assert "2 x CPU" in printed
-    assert_same_weights("one", "two", atol=5e-5)
-    for one, two in zip(log_of("one"), log_of("two"), strict=True):
+    folder, printed = shared
+    assert f"{name} ended with 0" in printed and "2 x CPU" in printed, printed
+    assert_same_weights(whole(name), folder / name, atol=5e-5)
+    for one, two in zip(log_of(whole(name)), log_of(folder / name), strict=True):
         ignored = {"seconds_per_step": 0, "stage": 0}
         assert two | ignored == pytest.approx(one | ignored, rel=1e-3, abs=1e-5)
 

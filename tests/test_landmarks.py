@@ -246,7 +246,7 @@ def test_the_bundled_head_beats_the_mean_pose_and_knows_its_errors(bundled, adul
 @needs_dinov2
 @pytest.mark.skipif(not COCO.is_dir(), reason="COCO's sample is not here")
 def test_the_bundled_head_finds_a_real_skier_without_a_box(bundled):
-    from mvh_models.annotate.skeletons import PLACES
+    from mvh_models.data.openpose import PLACES
 
     people = json.loads((COCO / "person_keypoints.json").read_text())["annotations"]
     skier = next(person for person in people if person["image_id"] == 785)

@@ -3,14 +3,14 @@ models: [animatable_gaussians]
 heading: Degrees of noise on the fits
 vary: model.fit_noise
 small:
-  values: [3, 0]
+  values: [2, 0]
   scores: &scores
     PSNR: new_view_psnr_frame
     SSIM: new_view_ssim_frame
     LPIPS: new_view_lpips_frame
     PSNR of new poses: new_pose_psnr_frame
 full:
-  values: [3, 0]
+  values: [2, 0]
   scores: *scores
 published:
   rows: [Original fits, New fits]

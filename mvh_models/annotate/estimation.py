@@ -12,9 +12,9 @@ from jaxtyping import Float
 from mvh_models.annotate.networks import Pixels, Window, load_estimator, load_own
 from mvh_models.annotate.performer import MOST_PEOPLE
 from mvh_models.annotate.settings import Estimators
-from mvh_models.annotate.skeletons import People, as_body_25
 from mvh_models.annotate.videos import Recording
 from mvh_models.data.closeup_files import fingerprint
+from mvh_models.data.openpose import People, as_body_25
 from mvh_models.errors import UserError
 from mvh_models.families.landmarks.family import Landmarks
 from mvh_models.families.landmarks.points import Box

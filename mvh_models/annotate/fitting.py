@@ -11,9 +11,9 @@ from torch import Tensor
 
 from mvh_models.annotate.markers import Markers
 from mvh_models.annotate.priors import PosePrior
-from mvh_models.annotate.skeletons import TRUNK
 from mvh_models.body.model import Body, BodyParams
 from mvh_models.body.skeleton import JOINT
+from mvh_models.data.openpose import TRUNK
 from mvh_models.data.views import spread
 
 SOFT = 0.02

@@ -18,7 +18,7 @@ from mvh_models.annotate.performer import FEWEST_JOINTS, find_performer
 from mvh_models.annotate.priors import PosePrior
 from mvh_models.annotate.rig import Lens, easymocap_files
 from mvh_models.annotate.settings import AnnotateSettings
-from mvh_models.annotate.skeletons import TRUNK, KeypointFiles, People
+from mvh_models.annotate.skeletons import KeypointFiles
 from mvh_models.annotate.triangulation import triangulate
 from mvh_models.annotate.videos import Recording, shared_span
 from mvh_models.annotate.workshop import Workshop
@@ -27,6 +27,7 @@ from mvh_models.data.calibration import HALF_PIXEL, axis_name, undistorted, undi
 from mvh_models.data.detections import read_detection
 from mvh_models.data.fits import fit_arrays, read_keypoints
 from mvh_models.data.layouts.easymocap import EasyMocap
+from mvh_models.data.openpose import TRUNK, People
 from mvh_models.engine.runtime import Runtime
 from mvh_models.errors import UserError
 from mvh_models.io.atomic import atomic, write_json, write_text

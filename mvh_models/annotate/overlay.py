@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mvh_models.annotate.networks import Pixels
-from mvh_models.annotate.skeletons import PARENTS
+from mvh_models.body.keypoints import PARENTS
 from mvh_models.data.view import View
 from mvh_models.geometry.mesh import Mesh
 from mvh_models.render.mesh import rasterize

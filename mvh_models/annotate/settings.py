@@ -44,9 +44,9 @@ class CalibrateSettings(Settings):
 
 class Estimators(Settings):
     detector: Location = "PekingU/rtdetr_v2_r50vd"
-    """Finds people, without keypoints=: a transformers object detector."""
+    """Finds people, without keypoints=: a transformers object detector, or a checkpoint of `detector`."""
     pose: Location = "usyd-community/vitpose-plus-base"
-    """Finds their keypoints: a ViTPose model with COCO's 17."""
+    """Finds their keypoints: a ViTPose model with COCO's 17, or a checkpoint of `landmarks`."""
     segmenter: Location = "facebook/sam2.1-hiera-tiny"
     """Makes the masks: a SAM or SAM 2 model."""
     second_segmenter: Location | None = None

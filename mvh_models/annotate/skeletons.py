@@ -4,22 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mvh_models.annotate.videos import Recording, matched
-from mvh_models.body.keypoints import PARENTS
 from mvh_models.data.capture import list_names
 from mvh_models.data.openpose import (
-    PLACES,
     PROBES,
-    TRUNK,
     People,
-    as_body_25,
-    extent,
     find_skeleton,
     numbered_files,
     read_people,
 )
 from mvh_models.data.views import spread
-
-__all__ = ["PARENTS", "PLACES", "TRUNK", "KeypointFiles", "People", "as_body_25", "extent"]
 
 
 class KeypointFiles:

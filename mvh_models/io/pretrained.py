@@ -8,11 +8,12 @@ from pydantic import AfterValidator, Field
 
 from mvh_models.config import Flat, ModelSettings, NonNegative, Positive, absolute
 from mvh_models.errors import UserError
-from mvh_models.io.index import Source
+from mvh_models.io.index import Source, read_index
 
 
 def _located(text: str) -> str:
-    return str(absolute(text)) if Path(text).expanduser().exists() else text
+    """A zoo name stays one, even beside a folder of that name."""
+    return str(absolute(text)) if Path(text).expanduser().exists() and text not in read_index() else text
 
 
 Location = Annotated[str, Field(min_length=1), AfterValidator(_located)]
