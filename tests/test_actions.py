@@ -118,10 +118,12 @@ def test_place_size_and_gaps_make_no_difference():
     net, points = settings_of("ctr_gcn").model.net, performed("wave")
     torch.testing.assert_close(prepared([3 * points - 70], net), prepared([points], net), atol=1e-5, rtol=0)
     holed = points.copy()
-    holed[10, 4] = holed[:, [0, 15]] = np.nan
+    holed[:10, 4] = holed[:, [0, 15]] = np.nan
     filled = completed(holed, net.tree, "")
-    np.testing.assert_allclose(filled[10, 4], points[[9, 11], 4].mean(0), rtol=1e-5)
+    np.testing.assert_allclose(filled[0, 4] - points[0, 3], points[10, 4] - points[10, 3], atol=1e-3)
     np.testing.assert_array_equal(filled[:, 15], points[:, 1])
+    holed[:, 1] = holed[5] = np.nan
+    assert np.isfinite(completed(holed, net.tree, "")).all()
 
 
 @pytest.mark.parametrize(("views", "expected"), [(1, {0}), (2, {0, 4}), (8, set(range(8)))])

@@ -17,18 +17,22 @@ Clips = Float[Tensor, "*groups clips frames joints dimensions"]
 
 
 def completed(points: Skeletons, layout: Layout, name: str) -> Skeletons:
-    """A joint's gaps are bridged in time. One that is never found sits on its parent, or amid the others."""
+    """Across a gap a joint moves with its parent. One that is never found sits on it, or as the root amid the rest."""
     if (found := np.isfinite(points).all(2)).all():
         return points
     if not found.any():
         raise DataError(f"{name} has no keypoints in any frame.")
     points, times = points.copy(), np.arange(len(points))
-    for joint in np.flatnonzero(found.any(0) & ~found.all(0)):
-        for values in points[:, joint].T:
-            values[:] = np.interp(times, times[found[:, joint]], values[found[:, joint]])
-    for joint in sorted(np.flatnonzero(~found.any(0)), key=layout.depth):
-        parent = layout.parents[joint]
-        points[:, joint] = points[:, found.any(0)].mean(1) if parent == joint else points[:, parent]
+    for joint in sorted(np.flatnonzero(~found.all(0)), key=layout.depth):
+        known, parent = found[:, joint], layout.parents[joint]
+        if parent == joint and not known.any():
+            known = found.any(1)
+            points[known, joint] = np.nanmean(points[known], 1)
+        origin = np.zeros_like(points[:, 0]) if parent == joint else points[:, parent]
+        bones = (points[:, joint] - origin)[known]
+        points[:, joint] = origin
+        if known.any():
+            points[:, joint] += np.transpose([np.interp(times, times[known], axis) for axis in bones.T])
     return points
 
 
