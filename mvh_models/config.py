@@ -1,9 +1,10 @@
 """Settings: their types and defaults, and how `key=value` words and YAML recipes become them."""
 
 import difflib
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_origin
 
@@ -20,6 +21,8 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=16, le=4096)]
+Seed = Annotated[int, Field(ge=0, lt=2**62)]
+VideoSide = Annotated[int, Field(ge=32, le=2048, multiple_of=2)]
 Angle = Annotated[float, Field(gt=0, le=180)]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(lambda text: str(Path(text).expanduser().resolve()))]
 FolderOrNone = Annotated[Literal["none"] | Folder | None, Field(union_mode="left_to_right")]
@@ -83,9 +86,29 @@ class ModelSettings(Settings):
         """With what it borrows fixed at today's version."""
         return self
 
+    def _at_commit(self, location: str | None, commit: Callable[[], str]) -> Self:
+        """With `net.revision` filled in, where the location is on the Hub."""
+        net: Any = vars(self)["net"]
+        if location is None or net.revision or Path(location).is_absolute():
+            return self
+        return self.model_copy(update={"net": net.model_copy(update={"revision": commit()})})
+
     def inherited(self) -> tuple[Flat, Flat]:
         """What a run from these weights takes over: settings that it must keep, and others that it may change."""
         return {key: value for key, value in dump(self).items() if key.startswith("net.")}, {}
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.-]", "_", text)[:80]
+
+
+def listed_overlays(document: Path, key: str) -> list[str]:
+    """The pictures in `overlays/` that an earlier result names, and nobody else's."""
+    try:
+        named = {entry["overlay"] for entry in json.loads(document.read_bytes())[key]}
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
+    return [name for path in sorted(document.parent.glob("overlays/*")) if (name := f"overlays/{path.name}") in named]
 
 
 class Request(Settings):
@@ -124,7 +147,7 @@ class CaptureRequest(Request):
 
     def label(self) -> str:
         parts = [Path(self.input or "procedural").name, self.frame or "", *self.views]
-        return re.sub(r"[^\w.-]", "_", "-".join(filter(None, parts)))
+        return folder_name("-".join(filter(None, parts)))
 
     def lacks_input(self) -> bool:
         return not self.input
@@ -135,7 +158,7 @@ class CaptureRequest(Request):
 
 
 class TurntableRequest(CaptureRequest):
-    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
+    size: VideoSide = 512
     """Side of the turntable, in pixels."""
     video_frames: Annotated[int, Field(ge=1, le=720)] = 48
     """Length of the turntable, at 24 frames a second."""
@@ -155,7 +178,7 @@ class PhotoRequest(Request):
     """Photos separated by commas, or a folder of them; without it, two of a procedural person."""
 
     def label(self) -> str:
-        return re.sub(r"[^\w.-]", "_", "-".join(Path(name).stem for name in self.input[:4]))[:80] or "procedural"
+        return folder_name("-".join(Path(name).stem for name in self.input[:4])) or "procedural"
 
     def lacks_input(self) -> bool:
         return not self.input

@@ -16,6 +16,7 @@ from mvh_models.data.capture import Capture
 from mvh_models.errors import UserError
 from mvh_models.io.outputs import Outputs
 from mvh_models.metrics.scorer import ImageScorer
+from mvh_models.nn.optimizers import warm_then_decay
 
 Part = Literal["depth", "normals", "captions"]
 
@@ -49,6 +50,18 @@ class Stage:
     phases: tuple[Phase, ...]
     rate: Callable[[float], float]
     """The factor on every learning rate, from the share of the stage that is done."""
+
+    @classmethod
+    def single(
+        cls,
+        name: str,
+        steps: int,
+        optimizers: Callable[[], dict[str, Optimizer]],
+        loss: Callable[[Any, int], Losses],
+        rate: Callable[[float], float] = warm_then_decay,
+    ) -> "Stage":
+        """Of one loss, which steps the optimiser `main`."""
+        return cls(name, steps, optimizers, (Phase(name, loss, "main"),), rate)
 
 
 class TrainingSet(Protocol):

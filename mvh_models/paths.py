@@ -16,3 +16,8 @@ def bundled(folder: str) -> Path:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MVH_CACHE") or user_cache_path("mvh-models")).expanduser()
+
+
+def people_folder() -> Path:
+    """Of the procedural people that commands make when they are given no data."""
+    return cache_folder() / "people"

@@ -46,7 +46,8 @@ def whole(tmp_path_factory):
 
     @cache
     def run(name):
-        assert main(command(name, out := tmp_path_factory.mktemp(name))) == 0
+        out = tmp_path_factory.mktemp(name)
+        assert main(command(name, out)) == 0
         return out
 
     return run

@@ -6,7 +6,11 @@ import subprocess
 import sys
 import zlib
 
+import numpy as np
 import pytest
+
+from mvh_models.io.images import write_depth
+from mvh_models.io.video import Video, write_video
 
 SPARE_MB = 300
 SCRIPT = f"""
@@ -73,3 +77,22 @@ def test_each_limit_is_named_under_a_memory_cap(tmp_path):
     messages = json.loads(done.stdout)
     for name, limit in LIMITS.items():
         assert limit in messages[name] and len(messages[name]) < 400
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+@pytest.mark.parametrize("name", ["depth.exr", "video.mp4"])
+def test_a_file_that_does_not_fit_on_the_disk_is_an_error(name, tmp_path):
+    import resource
+
+    noise, before = (
+        np.random.default_rng(0).integers(0, 255, (3, 64, 64, 3), np.uint8),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    write, content = (write_depth, noise.reshape(192, -1) / 7) if name == "depth.exr" else (write_video, Video(noise))
+    write(tmp_path / name, content)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, before[1]))
+    try:
+        with pytest.raises(OSError, match=name):
+            write(tmp_path / name, content)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

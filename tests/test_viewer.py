@@ -49,6 +49,7 @@ def test_a_run_shows_its_newest_result_and_follows_it(finished_run, tmp_path):
     run = shutil.copytree(finished_run, tmp_path / "run")
     with opened(run) as page:
         assert page.item.value == "gaussians.ply" and layers(page) == {"gaussians"}
+        assert page.server.initial_camera.up.tolist() == [0, 0, -1]
         Image.new("RGB", (8, 6), "red").save(run / "previews/step-0000100.jpg")
         page.refresh()
         assert page.item.value == "step-0000100.jpg" and page.picture.image.shape == (6, 8, 3) and not layers(page)

@@ -10,8 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from mvh_models.annotate.rig import Lens
-from mvh_models.annotate.triangulation import CONFIDENT, TOLERANCE
-from mvh_models.data.openpose import People, extent
+from mvh_models.annotate.triangulation import TOLERANCE
+from mvh_models.data.openpose import CONFIDENT, People, extent
 from mvh_models.errors import UserError
 
 WINDOW = 6.0

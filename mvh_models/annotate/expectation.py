@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from mvh_models.annotate.networks import Pixels, Window
-from mvh_models.annotate.triangulation import CONFIDENT
+from mvh_models.data.openpose import CONFIDENT
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.mesh import Mesh
 from mvh_models.render.mesh import nearest_depth

@@ -16,6 +16,7 @@ from mvh_models.io.arrays import read_value
 from mvh_models.io.hub import local_folder
 from mvh_models.io.images import to_tensor
 from mvh_models.io.index import read_index
+from mvh_models.io.progress import quiet_transformers
 from mvh_models.metrics.image import imagenet_normalised
 from mvh_models.zoo.checkpoint import CONFIG, WEIGHTS, find_checkpoint
 from mvh_models.zoo.folder import load
@@ -30,7 +31,8 @@ def load_estimator(kind: str, setting: str, location: str, device: torch.device)
 
     folder = local_folder(location, ("*config.json", "*.safetensors"))
     try:
-        model = getattr(transformers, kind).from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
+        with quiet_transformers():
+            model = getattr(transformers, kind).from_pretrained(folder, use_safetensors=True, trust_remote_code=False)
     except (ValueError, OSError, RuntimeError) as error:
         raise UserError(f"estimators.{setting}={location} is not a model for {kind}: {str(error)[:200]}") from error
     return model.float().to(device).eval().requires_grad_(False)

@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Float
 
 from mvh_models.annotate.rig import Lens
-from mvh_models.annotate.triangulation import CONFIDENT, TOLERANCE, Projections, linear, misses
-from mvh_models.data.openpose import People, extent
+from mvh_models.annotate.triangulation import TOLERANCE, Projections, linear, misses
+from mvh_models.data.openpose import CONFIDENT, People, extent
 from mvh_models.data.views import spread
 from mvh_models.geometry.camera import nearest_point
 

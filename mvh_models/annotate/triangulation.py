@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-CONFIDENT = 0.3
+from mvh_models.data.openpose import CONFIDENT
+
 TOLERANCE = 0.009
 """The mean error above which a view is dropped, in focal lengths: 15 px in a 1080p portrait video."""
 SUSPECTS = 4

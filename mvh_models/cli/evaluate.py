@@ -86,7 +86,9 @@ def _from_run(checkpoint: Checkpoint | None, typed: dict[str, str]) -> tuple[Fla
         return {}, None
     if checkpoint.folder.name != "model" or not (run := read_recipe(checkpoint.folder.parent)):
         usual = flatten(find_family(checkpoint.settings.name).presets().get("paper", {}))
-        return {key: usual[key] for key in USUAL if key in usual}, None
+        # A few samples say little about an accuracy or an AP.
+        keys = [*USUAL, *["eval.samples"] * any(hasattr(checkpoint.settings, key) for key in ("clips", "boxes"))]
+        return {key: usual[key] for key in keys if key in usual}, None
     protocol = dump(run.settings.eval, "eval.") | dump(run.settings.body, "body.")
     if "data.root" in typed and str(Path(typed["data.root"]).expanduser().resolve()) != run.settings.data.root:
         return protocol, None

@@ -22,7 +22,7 @@ class ViewSettings(Settings):
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
     """If it is taken, the next free one is used."""
     up: Axis | None = None
-    """The world's up axis; by default a capture's own, and a file's longest."""
+    """The world's up axis; by default a capture's own, and for a file a guess."""
     body: BodySettings = BodySettings()
 
 

@@ -35,7 +35,7 @@ class View:
 
     def person(self) -> Bool[np.ndarray, "h w"]:
         """The mask, for work that cannot go on without one."""
-        return required_mask(None if self.mask is None else self.mask.numpy(), self.name)
+        return required_mask(None if self.mask is None else self.mask.cpu().numpy(), self.name)
 
 
 def required_mask(mask: Bool[np.ndarray, "h w"] | None, name: str) -> Bool[np.ndarray, "h w"]:

@@ -13,8 +13,8 @@ from mvh_models.data.capture import Capture
 from mvh_models.diffusion.backbone import Backbone
 from mvh_models.diffusion.settings import DiffusionSettings, PictureRequest
 from mvh_models.errors import UserError
-from mvh_models.family import Family, Losses, Phase, Stage
-from mvh_models.nn.optimizers import OPTIMIZERS, warm_then_decay
+from mvh_models.family import Family, Losses, Stage
+from mvh_models.nn.optimizers import main_optimizer
 
 
 class DiffusionFamily(Family):
@@ -51,11 +51,10 @@ class DiffusionFamily(Family):
 
         def optimizers(parameters: Iterable[nn.Parameter]) -> dict[str, torch.optim.Optimizer]:
             name, rate = ("adamw", settings.base_rate) if settings.net.base else (settings.optimizer, settings.rate)
-            kind: Any = partial(torch.optim.AdamW, fused=True) if name == "adamw" else OPTIMIZERS[name]
-            return {"main": kind(parameters, lr=rate, weight_decay=settings.weight_decay, eps=settings.epsilon)}
+            return main_optimizer(name, parameters, rate, settings.weight_decay, settings.epsilon)
 
         def stage(name: str, length: int, parameters: list[nn.Parameter], loss: Any) -> Stage:
-            return Stage(name, length, partial(optimizers, parameters), (Phase(name, loss, "main"),), warm_then_decay)
+            return Stage.single(name, length, partial(optimizers, parameters), loss)
 
         first = 0 if settings.net.base else round(steps * settings.autoencoder_share)
         earlier = [] if settings.net.base else [stage("autoencoder", first, autoencoder, self._autoencoder_losses)]

@@ -1,12 +1,21 @@
 """Settings that the diffusion families share."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Flat, ModelSettings, Natural, NonNegative, Positive, Request, Settings, Share, Side
+from mvh_models.config import (
+    Flat,
+    ModelSettings,
+    NonNegative,
+    Positive,
+    Request,
+    Seed,
+    Settings,
+    Share,
+    Side,
+)
 from mvh_models.diffusion import sources
 from mvh_models.io.index import Source
 from mvh_models.io.pretrained import Location
@@ -122,11 +131,7 @@ class DiffusionSettings(ModelSettings):
         return self.net.borrowed()
 
     def pinned(self) -> Self:
-        net = self.net
-        if net.base is None or net.revision or Path(net.base).is_absolute():
-            return self
-        commit = sources.index_source(net.base, None).fetch().name  # The Hub's cache names a snapshot by its commit.
-        return self.model_copy(update={"net": net.model_copy(update={"revision": commit})})
+        return self._at_commit(self.net.base, lambda: sources.index_source(str(self.net.base), None).commit())
 
     def inherited(self) -> tuple[Flat, Flat]:
         """A base may have moved, and a frozen one may be opened to training."""
@@ -142,7 +147,7 @@ class PictureRequest(Request):
     """What to steer away from."""
     count: Annotated[int, Field(ge=1, le=1000)] = 1
     """How many to make."""
-    seed: Annotated[Natural, Field(lt=2**62)] = 0
+    seed: Seed = 0
     """Result N starts from seed + N, on any device."""
     steps: Steps | None = None
     """Denoising steps; by default the model's own."""

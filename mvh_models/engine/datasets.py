@@ -41,7 +41,7 @@ def open_splits(
     data: DataSettings, record: Path | None = None, wanted: Collection[str] = SPLITS, per_subject: bool = False
 ) -> Splits:
     """A run's `record` keeps its splits as they were, whatever is added to the dataset later."""
-    if per_subject:
+    if per_subject and not (data.root and record is not None and record.is_file()):
         return subject_splits(data)
     if data.root is None:
         splits = procedural_splits(data, wanted)

@@ -11,7 +11,7 @@ from mvh_models.data.capture import Capture
 from mvh_models.data.layouts.mvhumannet_pp import MVHumanNetPP
 from mvh_models.data.splits import Splits, without_depth
 from mvh_models.engine.machine import usable_cores
-from mvh_models.paths import cache_folder
+from mvh_models.paths import people_folder
 from mvh_models.synthetic.dataset import VERSION, make_outfits, outfit_folders
 from mvh_models.synthetic.settings import SynthSettings
 
@@ -19,7 +19,7 @@ EXAMPLE = 20
 
 
 def _cached(people: PeopleSettings) -> tuple[dict[str, list[Path]], SynthSettings]:
-    root = cache_folder() / "people" / f"v{VERSION}-{people.rig}-{people.size}px-{people.frames}f{'a' * people.a_pose}"
+    root = people_folder() / f"v{VERSION}-{people.rig}-{people.size}px-{people.frames}f{'a' * people.a_pose}"
     settings = SynthSettings(**people.model_dump())
     return outfit_folders(root, settings), settings
 

@@ -13,6 +13,7 @@ from mvh_models.config import (
     NonNegative,
     Positive,
     Request,
+    Seed,
     Settings,
     Share,
 )
@@ -163,7 +164,7 @@ class TexturedSettings(ModelSettings):
 class SampleRequest(Request):
     count: Annotated[int, Field(ge=1, le=1000)] = 8
     """How many people to make."""
-    seed: Annotated[Natural, Field(lt=2**62)] = 0
+    seed: Seed = 0
     """Person N comes from seed + N, on any device."""
     truncation: Annotated[float, Field(ge=0, le=2)] = 0.7
     """Below 1, people are nearer to the average one: cleaner, and less varied."""

@@ -32,6 +32,12 @@ def picture_files(names: Sequence[str]) -> list[Path]:
     return paths
 
 
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """The files' stems; numbered if two would be one file on a disk that ignores case."""
+    clash = len({path.stem.casefold() for path in paths}) < len(paths)
+    return [f"{index:02d}_{path.stem}" if clash else path.stem for index, path in enumerate(paths)]
+
+
 def _check_size(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise DataError(f"{path} is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels. Resize it.")
@@ -152,7 +158,10 @@ def read_integers(path: Path) -> np.ndarray:
 
 def write_depth(path: Path, depth: np.ndarray) -> None:
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
-    OpenEXR.File(header, {"Y": np.ascontiguousarray(depth, np.float32)}).write(str(path))
+    try:
+        OpenEXR.File(header, {"Y": np.ascontiguousarray(depth, np.float32)}).write(str(path))
+    except RuntimeError as error:  # Its word for a full disk.
+        raise OSError(str(error).rstrip(".")) from error
 
 
 def to_tensor(pixels: np.ndarray) -> Float[Tensor, "3 h w"]:

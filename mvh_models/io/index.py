@@ -36,6 +36,9 @@ class Source(Settings):
     def is_cached(self) -> bool:
         return cached_folder(self.location, self.files, self.revision) is not None
 
+    def commit(self) -> str:
+        return self.fetch().name  # The Hub's cache names a snapshot by its commit.
+
     def fetch(self, recheck: bool = False) -> Path:
         """The folder with these files. `as_safetensors` then finds the conversion of each pickle in it ready."""
         folder = local_folder(self.location, self.files, self.revision, sha256=self.sha256, recheck=recheck)

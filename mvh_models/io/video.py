@@ -1,6 +1,7 @@
 """H.264 video, which browsers and players open."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -29,7 +30,11 @@ def write_video(path: Path, video: Video) -> None:
     )
     writer.send(None)
     try:
-        for frame in chain([first], frames):
-            writer.send(frame)
+        written = sum(writer.send(frame) is None for frame in chain([first], frames))
     finally:
         writer.close()
+    # imageio-ffmpeg does not report it when FFmpeg fails after the last frame, as on a full disk.
+    with suppress(RuntimeError):
+        if imageio_ffmpeg.count_frames_and_secs(str(path.absolute()))[0] == written:
+            return
+    raise OSError(f"FFmpeg could not write all of {path}")

@@ -11,9 +11,9 @@ from torch.nn.functional import interpolate, pad
 
 from mvh_models.errors import UserError
 from mvh_models.geometry.precision import full_precision
-from mvh_models.io.atomic import atomic
 from mvh_models.io.index import read_index
-from mvh_models.io.tensors import read_tensors, write_tensors
+from mvh_models.io.progress import quiet_transformers
+from mvh_models.io.tensors import cached_features
 from mvh_models.metrics.image import imagenet_normalised
 from mvh_models.paths import cache_folder
 
@@ -25,12 +25,12 @@ Features = Float[Tensor, "_n width"]
 class Dino(nn.Module):
     def __init__(self) -> None:
         """Raises OSError, with the reason, where the weights are neither cached nor within reach."""
-        from transformers import Dinov2Model, logging
+        from transformers import Dinov2Model
 
         super().__init__()
-        logging.disable_progress_bar()
         try:
-            self.model = Dinov2Model.from_pretrained(SOURCE.fetch(), use_safetensors=True).eval()
+            with quiet_transformers():
+                self.model = Dinov2Model.from_pretrained(SOURCE.fetch(), use_safetensors=True).eval()
         except UserError as error:
             raise OSError(f"the weights of {SOURCE.location} could not be had; run `mvh download dinov2`") from error
 
@@ -47,10 +47,7 @@ class Dino(nn.Module):
         """Kept in the cache under the pixels' hash."""
         digest = hashlib.sha256(repr((SOURCE.revision, pictures.shape)).encode() + pictures.cpu().numpy().tobytes())
         path = cache_folder() / "features" / f"{digest.hexdigest()[:32]}.safetensors"
-        if not path.is_file():
-            with atomic(path) as partial:
-                write_tensors(partial, {"features": self(pictures)})
-        return read_tensors(path)["features"]
+        return cached_features(path, lambda: self(pictures))
 
 
 @dataclass(frozen=True)

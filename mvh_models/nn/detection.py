@@ -1,8 +1,6 @@
 """Finding people with any object detector of transformers."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +16,7 @@ from mvh_models.geometry.boxes import Boxes, clipped, from_middles
 from mvh_models.io.arrays import read_value
 from mvh_models.io.hub import local_folder
 from mvh_models.io.images import to_tensor
+from mvh_models.io.progress import quiet_transformers
 from mvh_models.io.state_dicts import renamed
 from mvh_models.io.tensors import read_tensors
 
@@ -60,21 +59,6 @@ class Guesses:
     """Of a person against everything else."""
     exclusive: bool
     """DETR and YOLOS take a softmax with a class for nothing; later detectors take a sigmoid of each class."""
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def _load_network(folder: Path) -> Any:
@@ -120,7 +104,7 @@ class PersonFinder(nn.Module):
         folder = local_folder(location, FILES, revision)
         preprocessing = read_value(path) if (path := folder / "preprocessor_config.json").is_file() else None
         try:
-            with _quietly():
+            with quiet_transformers(warnings=False):
                 return cls(_load_network(folder), side, preprocessing)
         except Exception as error:  # transformers raises many kinds for a folder that it cannot use.
             reason = re.sub(r"\s+", " ", str(error)).strip()[:200]

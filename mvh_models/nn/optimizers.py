@@ -65,12 +65,17 @@ class Muon(AdamW):
         super().step()
 
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"adamw": AdamW, "muon": Muon}
+def main_optimizer(
+    kind: str, parameters: Iterable[nn.Parameter], rate: float, decay: float, epsilon: float
+) -> dict[str, Optimizer]:
+    if kind == "muon":
+        return {"main": Muon(parameters, rate, decay, epsilon)}
+    return {"main": AdamW(parameters, rate, eps=epsilon, weight_decay=decay, fused=True)}
 
 
 def transformer_optimizers(module: nn.Module, settings: PretrainedSettings) -> dict[str, Optimizer]:
     if settings.optimizer == "muon":
-        return {"main": Muon(module.parameters(), settings.rate, settings.weight_decay, settings.epsilon)}
+        return main_optimizer("muon", module.parameters(), settings.rate, settings.weight_decay, settings.epsilon)
     matrices, others = ([p for p in module.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0}]
     return {"main": AdamW(groups, settings.rate, (0.9, 0.95), settings.epsilon, settings.weight_decay, fused=True)}

@@ -1,6 +1,7 @@
 """Cameras that swing about a subject."""
 
 import math
+from collections.abc import Iterable, Sequence
 
 import roma
 import torch
@@ -9,6 +10,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from mvh_models.geometry.camera import Camera, intrinsics, look_at
+from mvh_models.io.images import to_pixels, to_tensor
+from mvh_models.io.outputs import Outputs
+from mvh_models.io.video import Video
+from mvh_models.render.sheet import one_above_another, side_by_side
 
 OVERSHOOT = math.radians(15)
 BACKDROP = 0.22
@@ -42,3 +47,16 @@ def turntable(
     reach = max(float((sample - centre).norm(dim=-1).quantile(0.998)), 0.01)
     lens = intrinsics(0.44 * size * float(home.norm()) / reach, size / 2, size / 2).to(points.device)
     return [Camera(lens, pose, size, size) for pose in poses]
+
+
+def turntable_files(
+    frames: Iterable[Float[Tensor, "3 h w"]],
+    inputs: Iterable[Tensor] = (),
+    eighths: Sequence[int] = (1, 3, 5, 7),
+    fps: int = 24,
+) -> Outputs:
+    """The video, and a preview of what went in above the frames at these eighths of it."""
+    pixels = [*map(to_pixels, frames)]
+    rows = list(inputs), [to_tensor(pixels[len(pixels) * eighth // 8]) for eighth in eighths]
+    preview = one_above_another([side_by_side(row, len(pixels[0])).cpu() for row in rows if row])
+    return {"turntable.mp4": Video(pixels, fps), "preview.png": preview}

@@ -31,6 +31,15 @@ def bounds_of(points: Float[Tensor, "n 3"]) -> Float[Tensor, "2 3"]:
     return points[:: len(points) // 100_000 + 1].quantile(torch.tensor([0.005, 0.995]), 0)
 
 
+def likely_up(points: Float[Tensor, "n 3"]) -> Float[Tensor, "3"]:
+    """Along the longest axis: away from a floor at zero, or else towards the half with more of a person's surface."""
+    bounds = bounds_of(points)
+    axis = int(bounds.diff(dim=0).argmax())
+    ends = bounds[:, axis]
+    on_floor = ends.abs().min() < 0.2 * ends.diff()
+    return torch.eye(3)[axis] * (1 if (ends.mean() if on_floor else points[:, axis].median() - ends.mean()) > 0 else -1)
+
+
 def draw_shape(scene: SceneApi, name: str, shape: Shape) -> Any:
     if isinstance(shape, Gaussians):
         axes = (
@@ -56,7 +65,7 @@ def draw_camera(scene: SceneApi, name: str, camera: Camera, pixels: Pixels | Non
         name,
         fov=2 * math.atan(camera.height / 2 / float(camera.K[1, 1])),
         aspect=camera.width / camera.height,
-        scale=0.25,
+        scale=0.13,
         thickness=0.004,
         image=pixels,
         wxyz=roma.quat_xyzw_to_wxyz(roma.rotmat_to_unitquat(camera.rotation.T)).numpy(),

@@ -18,7 +18,7 @@ from mvh_models.geometry.batch import stack
 from mvh_models.geometry.camera import nearest_point
 from mvh_models.viewer.captures import Captures
 from mvh_models.viewer.content import Content, Source
-from mvh_models.viewer.drawing import bounds_of, draw_camera, draw_shape, points_of
+from mvh_models.viewer.drawing import bounds_of, draw_camera, draw_shape, likely_up, points_of
 from mvh_models.viewer.results import Results
 from mvh_models.viewer.server import serving
 
@@ -106,11 +106,11 @@ class Page:
         if content.cameras:
             rig = stack([camera.resized(1, 1) for camera, _ in content.cameras.values()])
             middle = nearest_point(rig.position, rig.forward) if middle is None else middle
-            distance = 1.9 * (rig.position - middle).norm(dim=1).median().clamp_min(1)
+            distance = 1.6 * (rig.position - middle).norm(dim=1).median().clamp_min(1)
         assert middle is not None
-        up = torch.eye(3)[size.argmax()] if content.up is None else content.up
+        up = likely_up(points) if content.up is None else content.up
         up = up if self.up.value == "auto" else axis_vector(self.up.value)  # type: ignore[arg-type]
-        eye = middle + distance * (up.roll(1) + 0.3 * up.roll(2) + (0.45 if content.cameras else 0.1) * up)
+        eye = middle + distance * (up.roll(1) + 0.3 * up.roll(2) + (0.15 if content.cameras else 0.1) * up)
         self.server.scene.set_up_direction(up.numpy())
         for camera in (self.server.initial_camera, *(client.camera for client in self.server.get_clients().values())):
             camera.position, camera.look_at = eye.numpy(), middle.numpy()

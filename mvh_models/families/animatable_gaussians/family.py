@@ -22,7 +22,7 @@ from mvh_models.families.animatable_gaussians.dataset import HeldOut, Outfit, Sh
 from mvh_models.families.animatable_gaussians.driving import following_cameras, requested_clip, staged, upright_axes
 from mvh_models.families.animatable_gaussians.settings import AvatarRequest, AvatarSettings
 from mvh_models.families.animatable_gaussians.skeleton import JOINTS, Pose, joint_motions, posed_joints
-from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, TrainingSet
+from mvh_models.family import Case, Evaluation, Family, Losses, Stage, TrainingSet
 from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.gaussians import Gaussians
@@ -43,6 +43,8 @@ PATCH = 512
 """Most pixels along a side of what LPIPS compares."""
 DEVIATIONS = AvatarRequest().deviations
 LAST_RATE = 0.05
+SAME_PERSON = 0.02
+"""Metres by which two fits of one person may disagree about a joint at rest."""
 
 
 @cache
@@ -86,6 +88,10 @@ class AnimatableGaussians(Family):
         motions = joint_motions(stack([shots.poses[name] for name in names]), figure.joints)
         frames = [(motion, list(shots.views(name))) for motion, name in zip(motions, names, strict=True)]
         require_fits_in_masks(figure, frames)
+        if self.stage.any():
+            if (self.avatar.template.joints.cpu() - figure.joints).norm(dim=1).max() > SAME_PERSON:
+                raise UserError("init= is an avatar of a body with other proportions. Train this outfit without init=.")
+            return
         if settings.template == "clothes":
             clothes = carve_clothes(figure, frames, cell=max(3 / math.sqrt(settings.net.count), 0.01))
         self.avatar.template.cover(figure, clothes, settings.net.lattice, settings.opacity)
@@ -95,8 +101,7 @@ class AnimatableGaussians(Family):
         """An avatar that comes from `init=` keeps its template, on which its networks depend."""
         assert isinstance(dataset, Shots)
         poses = stack(list(dataset.poses.values()))
-        if not self.stage.any():
-            self._cover(dataset)
+        self._cover(dataset)
         self.avatar.fit_pose_space(to_device(poses, self.device))
         self.stage.copy_(upright_axes(poses.angles[0, 0], dataset.outfit.capture.up))
         self.extremities.copy_(poses.angles[:, BODY_JOINTS:].mean(0))
@@ -109,7 +114,7 @@ class AnimatableGaussians(Family):
             groups += [{"params": [value], "lr": RATES[name] * settings.pace} for name, value in avatar.direct.items()]
             return {"main": torch.optim.Adam(groups, settings.rate, eps=settings.epsilon, fused=True)}
 
-        return [Stage("fit", steps, optimizers, (Phase("fit", self.loss, "main"),), _cosine)]
+        return [Stage.single("fit", steps, optimizers, self.loss, _cosine)]
 
     def _terms(self, shot: Shot, posed: Posed) -> dict[str, Tensor]:
         settings, (width, height) = self.settings, shot.extent.tolist()

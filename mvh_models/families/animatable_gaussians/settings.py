@@ -1,12 +1,23 @@
 """The settings of `animatable_gaussians`. The presets are in `configs/model/animatable_gaussians.yaml`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Axis, Count, ModelSettings, Natural, NonNegative, Positive, Present, Request, Settings
+from mvh_models.config import (
+    Axis,
+    Count,
+    ModelSettings,
+    Natural,
+    NonNegative,
+    Positive,
+    Present,
+    Request,
+    Settings,
+    VideoSide,
+    folder_name,
+)
 from mvh_models.gan.settings import Height, StyleSettings, Width
 
 
@@ -89,7 +100,7 @@ class AvatarRequest(Request):
     """Most seconds to show."""
     fps: Annotated[Count, Field(le=120)] = 24
     """Frames a second."""
-    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
+    size: VideoSide = 512
     """Side of the video, in pixels."""
     azimuth: Annotated[float, Field(ge=-360, le=360)] = 20
     """Degrees from the person's front, towards their left, at which the camera starts."""
@@ -99,4 +110,4 @@ class AvatarRequest(Request):
     """How far each principal component of a pose may go from the training poses' mean; 0 gives a fixed look."""
 
     def label(self) -> str:
-        return re.sub(r"[^\w-]", "_", Path(self.motion).stem if self.motion else self.action)[:80]
+        return folder_name(Path(self.motion).stem if self.motion else self.action)

@@ -21,7 +21,7 @@ from mvh_models.gan.leftovers import Leftovers
 from mvh_models.gan.mannequins import mannequins
 from mvh_models.gan.scenes import TURN, VIEWS, DressingSample, Scenes, dressing_cases
 from mvh_models.gan.textures import Textures, read_texture
-from mvh_models.io.images import picture_files, read_rgba, to_pixels, to_tensor
+from mvh_models.io.images import distinct_names, picture_files, read_rgba, to_pixels, to_tensor
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
 from mvh_models.io.video import Video
@@ -173,8 +173,7 @@ class CycleGAN(Family):
         pairs = [torch.cat(pair, 2) for pair in zip(renders, made, strict=True)]
         if request.texture:
             return {"turntable.mp4": Video([*map(to_pixels, pairs)]), "preview.png": in_rows(pairs[::6], 4)}
-        stems = [path.stem for path in paths]
-        names = stems if len(set(stems)) == len(stems) else [f"{i:03d}-{stem}" for i, stem in enumerate(stems)]
+        names = distinct_names(paths)
         outputs: Outputs = {f"translated/{name}.png": picture for name, picture in zip(names, made, strict=True)}
         return outputs | {"preview.png": in_rows(pairs, 4)}
 

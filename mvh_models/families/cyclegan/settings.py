@@ -1,12 +1,11 @@
 """CycleGAN's settings. The presets are in `configs/model/cyclegan.yaml`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Existing, Folder, NonNegative, PhotoRequest, PosedRequest, Positive
+from mvh_models.config import Existing, Folder, NonNegative, PhotoRequest, PosedRequest, Positive, folder_name
 from mvh_models.gan.settings import BodyName, PictureSettings, TexturedSettings, Width
 
 
@@ -68,7 +67,7 @@ class CycleRequest(PhotoRequest, PosedRequest):
         return self
 
     def label(self) -> str:
-        return re.sub(r"[^\w.-]", "_", Path(self.texture).stem) if self.texture else super().label()
+        return folder_name(Path(self.texture).stem) if self.texture else super().label()
 
     def lacks_input(self) -> bool:
         return not (self.input or self.texture)

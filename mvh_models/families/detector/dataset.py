@@ -23,7 +23,7 @@ from mvh_models.families.detector.settings import DetectorSettings
 from mvh_models.geometry.boxes import areas, clipped
 from mvh_models.io.images import to_tensor
 from mvh_models.nn.detection import resized
-from mvh_models.paths import cache_folder
+from mvh_models.paths import people_folder
 
 MOST_PEOPLE = 100
 """In one crop; the largest are kept."""
@@ -73,7 +73,7 @@ def _view_entry(capture: Capture, frame: str, camera: str) -> Entry:
 
 def _uses_masks(settings: DetectorSettings, captures: Sequence[Capture]) -> bool:
     """The engine's own procedural outfits are left unread: they seldom lie or kneel, and are never hidden."""
-    own = not captures[0].folder.is_relative_to(cache_folder() / "people")
+    own = not captures[0].folder.is_relative_to(people_folder())
     if own and (settings.boxes or settings.test_boxes):
         raise UserError("data.root and a file of boxes both name pictures. Leave one out, or set data.root=null.")
     return own

@@ -19,7 +19,7 @@ from mvh_models.families.detector.pictures import POSES, Labelled, Pose
 from mvh_models.families.detector.settings import DetectorNet, DetectorRequest, DetectorSettings
 from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
 from mvh_models.geometry.boxes import Boxes, iou
-from mvh_models.io.images import picture_files, read_image
+from mvh_models.io.images import distinct_names, picture_files, read_image
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
 from mvh_models.metrics.precision import OVERLAP, Matches, average_precision, match
@@ -175,12 +175,11 @@ class Detector(Family):
         if len(paths) > most:
             remedy = "Add overlays=false" if request.overlays else "Split them"
             raise UserError(f"input= names {len(paths)} photos, and the limit is {most}. {remedy}.")
-        clash = len({path.stem.casefold() for path in paths}) < len(paths)
         photos, outputs = [], Outputs()
-        for index, path in enumerate(progress(paths, "photos", leave=False)):
+        for stem, path in zip(distinct_names(paths), progress(paths, "photos", leave=False), strict=True):
             pixels = read_image(path)
             found = self.finder.find(pixels, request.size).above(request.threshold)
-            name = f"overlays/{f'{index:03d}_' * clash}{path.stem}.jpg" if request.overlays else None
+            name = f"overlays/{stem}.jpg" if request.overlays else None
             if name:
                 outputs[name] = overlay(pixels, found)
             rows = zip(found.boxes.double().round(decimals=1).tolist(), found.scores.tolist(), strict=True)

@@ -1,12 +1,21 @@
 """The detector's settings. The presets are in `configs/model/detector.yaml`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field
 
-from mvh_models.config import Flat, Folder, ModelSettings, NonNegative, PhotoRequest, Positive, Settings, Share
+from mvh_models.config import (
+    Flat,
+    Folder,
+    ModelSettings,
+    NonNegative,
+    PhotoRequest,
+    Positive,
+    Settings,
+    Share,
+    listed_overlays,
+)
 from mvh_models.io.index import Source
 from mvh_models.io.pretrained import Location
 
@@ -53,10 +62,7 @@ class DetectorSettings(ModelSettings):
         return [Source(location=name, revision=self.net.revision, files=FILES) for name in self.borrowed()]
 
     def pinned(self) -> Self:
-        if self.net.weights is None or self.net.revision or Path(self.net.weights).is_absolute():
-            return self
-        commit = self.downloads()[0].fetch().name  # The Hub's cache names a snapshot by its commit.
-        return self.model_copy(update={"net": self.net.model_copy(update={"revision": commit})})
+        return self._at_commit(self.net.weights, lambda: self.downloads()[0].commit())
 
     def inherited(self) -> tuple[Flat, Flat]:
         """The published weights may have moved, and a frozen backbone may be opened to training."""
@@ -81,9 +87,4 @@ class DetectorRequest(PhotoRequest):
     """Also write each photo with its boxes drawn on."""
 
     def earlier_results(self, folder: Path) -> list[str]:
-        """The overlays that an earlier boxes.json names, and nobody else's."""
-        try:
-            named = {photo["overlay"] for photo in json.loads((folder / "boxes.json").read_bytes())["photos"]}
-        except (OSError, ValueError, LookupError, TypeError):
-            return []
-        return [name for path in sorted(folder.glob("overlays/*")) if (name := f"overlays/{path.name}") in named]
+        return listed_overlays(folder / "boxes.json", "photos")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from mvh_models.config import Count, Folder, ModelSettings, Natural, Positive, Request, Settings, Share
+from mvh_models.config import Count, Folder, ModelSettings, Positive, Request, Seed, Settings, Share
 
 Width = Annotated[int, Field(ge=2, le=4096)]
 
@@ -53,7 +53,7 @@ class DSPPSettings(ModelSettings):
 class DSPPRequest(Request):
     count: Annotated[int, Field(ge=1, le=1000)] = 16
     """How many bodies to make, each with a shape and a pose."""
-    seed: Annotated[Natural, Field(lt=2**62)] = 0
+    seed: Seed = 0
     """Body N comes from seed + N."""
     baseline: bool = False
     """Sample from the GANs that were trained without the autoencoders."""

@@ -21,7 +21,7 @@ from mvh_models.families.dust3r.alignment import Aligned, Edges, align
 from mvh_models.families.dust3r.dataset import Pair, Pairs
 from mvh_models.families.dust3r.losses import pointmap_terms, posed_terms
 from mvh_models.families.dust3r.network import Network
-from mvh_models.families.dust3r.photos import distinct_names, full_size, photo_files, point_cloud, read_photo
+from mvh_models.families.dust3r.photos import full_size, photo_files, point_cloud, read_photo
 from mvh_models.families.dust3r.published import load_published
 from mvh_models.families.dust3r.scoring import (
     PROTOCOL,
@@ -32,14 +32,15 @@ from mvh_models.families.dust3r.scoring import (
     held_out_sample,
 )
 from mvh_models.families.dust3r.settings import DUSt3RRequest, DUSt3RSettings
-from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
+from mvh_models.family import Case, Evaluation, Family, Losses, Stage
 from mvh_models.geometry.batch import map_tensors, to_device
 from mvh_models.geometry.precision import is_good_at_bf16
+from mvh_models.io.images import distinct_names
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.pretrained import fetch_file
 from mvh_models.io.progress import progress
 from mvh_models.metrics.scorer import ImageScorer
-from mvh_models.nn.optimizers import transformer_optimizers, warm_then_decay
+from mvh_models.nn.optimizers import transformer_optimizers
 from mvh_models.render.sheet import depth_colours, one_above_another, side_by_side
 
 
@@ -68,7 +69,7 @@ class DUSt3R(Family):
 
     def stages(self, steps: int) -> list[Stage]:
         optimizers = partial(transformer_optimizers, self, self.settings)
-        return [Stage("points", steps, optimizers, (Phase("points", self.loss, "main"),), warm_then_decay)]
+        return [Stage.single("points", steps, optimizers, self.loss)]
 
     def loss(self, batch: Pair, step: int) -> Losses:
         found = self.network(batch.pictures)

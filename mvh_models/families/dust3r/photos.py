@@ -47,12 +47,6 @@ def photo_files(names: Sequence[str]) -> list[Path]:
     return paths
 
 
-def distinct_names(paths: Sequence[Path]) -> list[str]:
-    """The files' stems; numbered if two would be one file on a disk that ignores case."""
-    clash = len({path.stem.casefold() for path in paths}) < len(paths)
-    return [f"{index:02d}_{path.stem}" if clash else path.stem for index, path in enumerate(paths)]
-
-
 def read_photo(path: Path, longer_side: int) -> Photo:
     image = Image.fromarray(read_rgba(path))
     if max(image.size) > WIDEST * min(image.size):

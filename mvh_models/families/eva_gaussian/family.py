@@ -31,19 +31,17 @@ from mvh_models.families.eva_gaussian.samples import (
 )
 from mvh_models.families.eva_gaussian.sequence import Sequencer
 from mvh_models.families.eva_gaussian.settings import EvaRequest, EvaSettings
-from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
+from mvh_models.family import Case, Evaluation, Family, Losses, Stage
 from mvh_models.geometry.batch import to_device
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.gaussians import Gaussians
-from mvh_models.io.images import to_pixels
 from mvh_models.io.outputs import Outputs
-from mvh_models.io.video import Video
 from mvh_models.metrics.image import psnr
 from mvh_models.metrics.scorer import ImageScorer, person_box
-from mvh_models.nn.optimizers import OPTIMIZERS, warm_then_decay
+from mvh_models.nn.optimizers import main_optimizer
 from mvh_models.render.gaussians import prepare_renderer, render_gaussians
-from mvh_models.render.sheet import depth_colours, one_above_another, side_by_side
-from mvh_models.render.turntable import BACKDROP, turntable
+from mvh_models.render.sheet import depth_colours, side_by_side
+from mvh_models.render.turntable import BACKDROP, turntable, turntable_files
 
 PICTURE_WEIGHT = 5.0
 
@@ -74,15 +72,16 @@ class EvaGaussian(Family):
         settings, depth_steps = self.settings, round(steps * self.settings.depth_share)
 
         def optimizers(module: nn.Module, rate: float) -> dict[str, torch.optim.Optimizer]:
-            options = {"lr": rate, "weight_decay": settings.weight_decay, "eps": settings.epsilon}
-            return {"main": OPTIMIZERS[settings.optimizer](module.parameters(), **options)}  # type: ignore[arg-type]
+            return main_optimizer(
+                settings.optimizer, module.parameters(), rate, settings.weight_decay, settings.epsilon
+            )
 
         plans = [
             ("depth", depth_steps, self.depth, settings.depth_rate, self.depth_loss),
             ("joint", steps - depth_steps, self, settings.joint_rate, self.joint_loss),
         ]
         return [
-            Stage(name, length, partial(optimizers, module, rate), (Phase(name, loss, "main"),), warm_then_decay)
+            Stage.single(name, length, partial(optimizers, module, rate), loss)
             for name, length, module, rate, loss in plans
         ]
 
@@ -159,14 +158,9 @@ class EvaGaussian(Family):
         path = turntable(
             gaussians.means, sources.crops.camera, sources.up, request.video_frames, request.size, request.full_turn
         )
-        frames = [self.render(gaussians, camera, BACKDROP) for camera in path]
-        stills = [frames[len(frames) * quarter // 4] for quarter in (3, 0, 1)]
-        inputs = side_by_side(self._inputs(sources, estimate), request.size)
-        return {
-            "gaussians.ply": replace(gaussians, colours=gaussians.colours[:, :3]),
-            "turntable.mp4": Video([to_pixels(frame) for frame in frames]),
-            "preview.png": one_above_another([inputs, side_by_side(stills, request.size)]),
-        }
+        frames = (self.render(gaussians, camera, BACKDROP) for camera in path)
+        files = turntable_files(frames, self._inputs(sources, estimate), eighths=(6, 0, 2))
+        return {"gaussians.ply": replace(gaussians, colours=gaussians.colours[:, :3]), **files}
 
     def example(self, capture: Capture) -> EvaRequest:
         choice = held_out_views([capture], EvalSettings(), 1)[0]

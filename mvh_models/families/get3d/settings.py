@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Natural, NonNegative, Positive
+from mvh_models.config import NonNegative, Positive, Seed
 from mvh_models.gan.settings import Height, PortraitSettings, SampleRequest, StyleSettings, Width
 
 Metres = Annotated[float, Field(ge=0.3, le=4)]
@@ -66,9 +66,9 @@ class GET3DSettings(PortraitSettings):
 class GET3DRequest(SampleRequest):
     count: Annotated[int, Field(ge=1, le=100)] = 4
     """How many people to make."""
-    shape_seed: Annotated[Natural, Field(lt=2**62)] | None = None
+    shape_seed: Seed | None = None
     """Give every person the shape of this seed, so that only their textures differ."""
-    texture_seed: Annotated[Natural, Field(lt=2**62)] | None = None
+    texture_seed: Seed | None = None
     """Give every person the texture of this seed."""
     texture_size: Annotated[int, Field(ge=128, le=4096)] = 1024
     """Side of the textures, in pixels."""

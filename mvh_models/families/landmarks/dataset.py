@@ -13,6 +13,7 @@ from torch import Tensor
 from mvh_models.body.keypoints import KEYPOINTS
 from mvh_models.data.capture import Capture
 from mvh_models.data.memo import Memo
+from mvh_models.data.splits import split_captures
 from mvh_models.data.view import View, convex_outline
 from mvh_models.data.views import random_frame
 from mvh_models.errors import DataError
@@ -130,8 +131,11 @@ class CropSet:
 
     def __init__(self, captures: Sequence[Capture], settings: LandmarkSettings, features: int) -> None:
         self.settings, self.features, self.memo = settings, features, Memo(MEMORY_GB if settings.pool else 0)
-        spare = int(len(captures) * settings.calibration)
-        self.outfits = {"head": captures[: len(captures) - spare], "calibration": captures[-spare:]}
+        spare = max(int(len(captures) * settings.calibration), settings.calibration > 0)
+        self.outfits = {"head": captures[: len(captures) - spare], "calibration": captures[len(captures) - spare :]}
+        if not self.outfits["head"]:  # A lone outfit spares frames instead.
+            parts = split_captures(captures)
+            self.outfits = {"head": parts.train or captures, "calibration": parts.test}
         self.turns = math.ceil((settings.pool or 1) / len(captures))
 
     def __len__(self) -> int:

@@ -1,7 +1,6 @@
 """The frozen DINOv2, and its features of crops that training meets again."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,8 @@ from mvh_models.data.closeup_files import fingerprint
 from mvh_models.errors import UserError
 from mvh_models.families.landmarks.settings import PATCH, LandmarkNet
 from mvh_models.geometry.precision import full_precision
-from mvh_models.io.atomic import atomic
-from mvh_models.io.tensors import read_tensors, write_tensors
+from mvh_models.io.progress import quiet_transformers
+from mvh_models.io.tensors import cached_features
 from mvh_models.metrics.image import imagenet_normalised
 from mvh_models.paths import cache_folder
 
@@ -35,13 +34,13 @@ def _untrained(depth: int) -> Any:
 
 
 def _pretrained(folder: Path, depth: int) -> Any:
-    from transformers import Dinov2Model, logging
+    from transformers import Dinov2Model
 
     config = read_yaml(folder / "config.json")
     if config.get("model_type") != "dinov2" or config.get("patch_size") != PATCH:
         raise UserError(f"{folder} is not a DINOv2 with patches of {PATCH} px. Name one with model.net.encoder.")
-    logging.disable_progress_bar()
-    model = Dinov2Model.from_pretrained(folder, use_safetensors=True).float()
+    with quiet_transformers():
+        model = Dinov2Model.from_pretrained(folder, use_safetensors=True).float()
     if depth > len(model.encoder.layer):
         raise UserError(f"model.net.layers goes up to {depth}, and the encoder has {len(model.encoder.layer)} layers.")
     del model.encoder.layer[depth:]
@@ -76,9 +75,4 @@ class Encoder(nn.Module):
     def _remembered(self, crop: UInt8[Tensor, "3 h w"]) -> Float[Tensor, "patches features"]:
         digest = hashlib.sha256(self.identity + repr(crop.shape).encode() + crop.cpu().numpy().tobytes()).hexdigest()
         path = cache_folder() / "landmarks" / f"{digest[:32]}.safetensors"
-        with suppress(UserError):
-            return read_tensors(path)["features"].to(crop.device)
-        features = self(crop[None])[0]
-        with atomic(path, durable=False) as partial:
-            write_tensors(partial, {"features": features})
-        return features
+        return cached_features(path, lambda: self(crop[None])[0]).to(crop.device)

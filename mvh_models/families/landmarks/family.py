@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from jaxtyping import UInt8
 from torch import Tensor
-from torch.optim import Adam, AdamW, Optimizer
+from torch.optim import Adam, Optimizer
 
 from mvh_models.body.keypoints import KEYPOINTS
 from mvh_models.config import EvalSettings
@@ -25,13 +25,13 @@ from mvh_models.families.landmarks.head import SHARPEST, Calibration, Guess, Hea
 from mvh_models.families.landmarks.overlay import overlay
 from mvh_models.families.landmarks.points import MARGIN, POINTS, Box, Points, roll_of, shifted
 from mvh_models.families.landmarks.settings import PATCH, LandmarkRequest, LandmarkSettings
-from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, TrainingSet
+from mvh_models.family import Case, Evaluation, Family, Losses, Stage, TrainingSet
 from mvh_models.geometry.window import AffineWindow
-from mvh_models.io.images import picture_files, read_image
+from mvh_models.io.images import distinct_names, picture_files, read_image
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
 from mvh_models.metrics.scorer import ImageScorer
-from mvh_models.nn.optimizers import Muon, warm_then_decay
+from mvh_models.nn.optimizers import main_optimizer
 
 Pixels = UInt8[np.ndarray, "h w 3"]
 CALIBRATION_RATE = 0.03
@@ -84,22 +84,15 @@ class Landmarks(Family):
         settings, last = self.settings, int(steps * self.settings.calibration)
 
         def of_head() -> dict[str, Optimizer]:
-            kind = Muon if settings.optimizer == "muon" else AdamW
             rate, decay = settings.rate, settings.weight_decay
-            return {"main": kind(self.head.parameters(), rate, weight_decay=decay, eps=settings.epsilon)}
+            return main_optimizer(settings.optimizer, self.head.parameters(), rate, decay, settings.epsilon)
 
         def of_calibration() -> dict[str, Optimizer]:
             return {"main": Adam(self.calibration.parameters(), CALIBRATION_RATE, eps=settings.epsilon)}
 
         stages = [
-            Stage("head", steps - last, of_head, (Phase("head", self.head_loss, "main"),), warm_then_decay),
-            Stage(
-                "calibration",
-                last,
-                of_calibration,
-                (Phase("calibration", self.calibration_loss, "main"),),
-                warm_then_decay,
-            ),
+            Stage.single("head", steps - last, of_head, self.head_loss),
+            Stage.single("calibration", last, of_calibration, self.calibration_loss),
         ]
         return [stage for stage in stages if stage.steps]
 
@@ -203,17 +196,15 @@ class Landmarks(Family):
         paths = picture_files(request.input)
         if not 1 <= len(paths) <= MOST_PICTURES:
             raise UserError(f"input= takes 1 to {MOST_PICTURES} photos, not {len(paths)}.")
-        stems = [path.stem for path in paths]
-        names = stems if len(set(stems)) == len(stems) else [f"{i:03d}-{stem}" for i, stem in enumerate(stems)]
         documents, outputs = [], Outputs()
-        for name, path in zip(names, progress(paths, "landmarks", leave=False), strict=True):
+        for name, path in zip(distinct_names(paths), progress(paths, "landmarks", leave=False), strict=True):
             pixels, box = read_image(path), None
             if request.box:
                 box = np.reshape(request.box, (2, 2)).clip(0, pixels.shape[1::-1]) - 0.5
                 if (box[1] - box[0]).min() < 1:
                     raise UserError(f"box= covers no pixel of {path}, which is {pixels.shape[1]}x{pixels.shape[0]}.")
             found = self.locate(pixels, box, request.crops)
-            documents.append({"file": str(path)} | found.document())
+            documents.append({"file": str(path), "overlay": f"overlays/{name}.jpg"} | found.document())
             outputs[f"overlays/{name}.jpg"] = overlay(pixels, found, OVERLAY_SIDE)
         return {"landmarks.json": {"columns": ["x", "y", "sigma", "confidence"], "pictures": documents}, **outputs}
 

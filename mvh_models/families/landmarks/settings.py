@@ -5,7 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Count, Existing, Flat, ModelSettings, NonNegative, PhotoRequest, Positive, Settings
+from mvh_models.config import (
+    Count,
+    Existing,
+    Flat,
+    ModelSettings,
+    NonNegative,
+    PhotoRequest,
+    Positive,
+    Settings,
+    listed_overlays,
+)
 from mvh_models.io.index import Source, read_index
 from mvh_models.io.pretrained import Location
 
@@ -71,11 +81,7 @@ class LandmarkSettings(ModelSettings):
         return [self.net.encoder] if self.net.encoder else []
 
     def pinned(self) -> Self:
-        source = self.net.source
-        if source is None or self.net.revision or Path(source.location).is_absolute():
-            return self
-        commit = source.revision or source.fetch().name  # The Hub's cache names a snapshot by its commit.
-        return self.model_copy(update={"net": self.net.model_copy(update={"revision": commit})})
+        return self._at_commit(self.net.encoder, lambda: self.downloads()[0].commit())
 
     def inherited(self) -> tuple[Flat, Flat]:
         """The encoder's files may have moved."""
@@ -101,4 +107,4 @@ class LandmarkRequest(PhotoRequest):
         return self
 
     def earlier_results(self, folder: Path) -> list[str]:
-        return sorted(f"overlays/{path.name}" for path in folder.glob("overlays/*.jpg"))
+        return listed_overlays(folder / "landmarks.json", "pictures")

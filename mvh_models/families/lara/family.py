@@ -25,20 +25,18 @@ from mvh_models.families.lara.network import Network
 from mvh_models.families.lara.published import load_published
 from mvh_models.families.lara.samples import TrainingSample
 from mvh_models.families.lara.settings import MOST_VIEWS, LaRaRequest, LaRaSettings
-from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
+from mvh_models.family import Case, Evaluation, Family, Losses, Stage
 from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.surfels import Surfels
-from mvh_models.io.images import to_pixels
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.pretrained import fetch_file
-from mvh_models.io.video import Video
 from mvh_models.metrics.scorer import ImageScorer, person_box
-from mvh_models.nn.optimizers import transformer_optimizers, warm_then_decay
+from mvh_models.nn.optimizers import transformer_optimizers
 from mvh_models.render.gaussians import prepare_renderer
-from mvh_models.render.sheet import one_above_another, side_by_side
+from mvh_models.render.sheet import side_by_side
 from mvh_models.render.surfels import render_surfels
-from mvh_models.render.turntable import BACKDROP, turntable
+from mvh_models.render.turntable import BACKDROP, turntable, turntable_files
 
 
 class LaRa(Family):
@@ -66,7 +64,7 @@ class LaRa(Family):
 
     def stages(self, steps: int) -> list[Stage]:
         optimizers = partial(transformer_optimizers, self, self.settings)
-        return [Stage("surfels", steps, optimizers, (Phase("surfels", self.loss, "main"),), warm_then_decay)]
+        return [Stage.single("surfels", steps, optimizers, self.loss)]
 
     def loss(self, batch: TrainingSample, step: int) -> Losses:
         """One person at a time, as each has their own cells."""
@@ -119,14 +117,8 @@ class LaRa(Family):
         surfels = self(sources)
         cameras = stack([view.camera.resized(1, 1) for view in views])
         path = turntable(surfels.means.cpu(), cameras, up, request.video_frames, request.size, full_turn=True)
-        frames = [self.render(surfels, camera, BACKDROP) for camera in path]
-        stills = [frames[len(frames) * eighth // 8] for eighth in (1, 3, 5, 7)]
-        rows = [side_by_side(list(pictures), request.size) for pictures in (sources.pictures, stills)]
-        outputs: Outputs = {
-            "gaussians.ply": surfels,
-            "turntable.mp4": Video([to_pixels(frame) for frame in frames]),
-            "preview.png": one_above_another(rows),
-        }
+        frames = (self.render(surfels, camera, BACKDROP) for camera in path)
+        outputs: Outputs = {"gaussians.ply": surfels, **turntable_files(frames, sources.pictures)}
         try:
             return outputs | {"mesh.ply": fused_mesh(surfels, request.mesh_cell)}
         except UserError as error:

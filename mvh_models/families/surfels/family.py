@@ -23,15 +23,13 @@ from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, Tr
 from mvh_models.geometry.batch import stack, to_device
 from mvh_models.geometry.camera import Camera, intrinsics
 from mvh_models.geometry.mesh import Mesh
-from mvh_models.io.images import to_pixels
 from mvh_models.io.outputs import Outputs
-from mvh_models.io.video import Video
 from mvh_models.metrics.image import psnr, ssim
 from mvh_models.metrics.scorer import ImageScorer, person_box
 from mvh_models.render.gaussians import prepare_renderer
-from mvh_models.render.sheet import depth_colours, in_rows, side_by_side
+from mvh_models.render.sheet import depth_colours, side_by_side
 from mvh_models.render.surfels import normals_of_depth, render_surfels
-from mvh_models.render.turntable import BACKDROP, turntable
+from mvh_models.render.turntable import BACKDROP, turntable, turntable_files
 
 ENOUGH_FOR_A_HULL, SOLID = 6, 0.3
 BAND = 2
@@ -199,9 +197,7 @@ class SurfelFit(Family):
         first = Camera(intrinsics(1, 0, 0).to(self.device)[None], self.eyes[None], 1, 1)
         path = turntable(surfels.means, first, self.up, request.video_frames, request.size, full_turn=True)
         drawn = (render_surfels(surfels, camera) for camera in path)
-        frames = [(one.image + BACKDROP * (1 - one.alpha)).cpu() for one in drawn]
-        preview = in_rows(frames[:: max(len(frames) // 4, 1)][:4])
-        return {"gaussians.ply": surfels, "turntable.mp4": Video([*map(to_pixels, frames)]), "preview.png": preview}
+        return {"gaussians.ply": surfels, **turntable_files(one.image + BACKDROP * (1 - one.alpha) for one in drawn)}
 
     def example(self, capture: Capture) -> SurfelRequest:
         return SurfelRequest(size=min(self.settings.size // 2 * 4, 512))

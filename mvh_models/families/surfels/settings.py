@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from mvh_models.config import Count, ModelSettings, NonNegative, Positive, Request, Settings, Side
+from mvh_models.config import Count, ModelSettings, NonNegative, Positive, Request, Settings, Side, VideoSide
 
 
 class CloudSettings(Settings):
@@ -44,7 +44,7 @@ class SurfelSettings(ModelSettings):
 
 
 class SurfelRequest(Request):
-    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 512
+    size: VideoSide = 512
     """Side of the turntable, in pixels."""
     video_frames: Annotated[int, Field(ge=1, le=720)] = 48
     """Length of the turntable, at 24 frames a second."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mvh_models.config import Folder, PosedRequest, Share
+from mvh_models.config import Folder, PosedRequest, Share, VideoSide
 from mvh_models.gan.settings import (
     BodyName,
     PictureSettings,
@@ -46,7 +46,7 @@ class TextureRequest(SampleRequest, PosedRequest):
     """How many textures to make."""
     only_textures: bool = False
     """Write no meshes, renders or turntable."""
-    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 384
+    size: VideoSide = 384
     """Side of the renders and videos."""
     face: Folder | None = None
     """A picture of a face from the front, to blend into every texture."""
