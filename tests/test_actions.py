@@ -19,6 +19,7 @@ from mvh_models.action.preparation import as_stream, completed, prepared
 from mvh_models.action.refinement import RefinedGraph
 from mvh_models.annotate.labels import read_actions
 from mvh_models.data.action_labels import read_outfit_actions
+from mvh_models.data.discovery import open_captures
 from mvh_models.data.openpose import PLACES
 from mvh_models.errors import UserError
 from mvh_models.families.fr_head.family import Head
@@ -186,6 +187,22 @@ def test_a_table_need_not_cover_the_validation_outfits(people, mvh):
     Path("labels.csv").write_text("\n".join([*rows, f"{people.test[0].name},0,99,never learnt"]))
     assert "2 clips of 2 actions" in mvh(*command, "model.labels=labels.csv", "train.steps=4", "out=run")
     assert json.loads(Path("run/metrics.json").read_text())["scores"] == {"top1": 0, "top5": 0}
+    assert "two or more outfits" in mvh(*command[:-1], f"data.root=outfits/train/{people.train[0].name}", status=2)
+
+
+def test_outfits_of_one_folder_name_have_their_own_labels_and_are_not_mirrored(people, tmp_path):
+    for person in ("alice", "bob"):
+        shutil.copytree(people.train[0].folder, tmp_path / person / "take1")
+    (table := tmp_path / "labels.csv").write_text("alice/take1,0,99,left arm\nbob/take1,0,99,right arm")
+    groups = build_family(settings_of("ctr_gcn", "demo", **{"model.labels": str(table)}).model).training_set(
+        open_captures(tmp_path)
+    )
+    assert [(clip.name, clip.action) for clip in groups.clips] == [
+        ("alice/take1/0025", "left arm"),
+        ("bob/take1/0025", "right arm"),
+    ]
+    assert groups.settings.augment.mirror is False
+    assert build_family(settings_of("ctr_gcn", "demo").model).training_set(people.train).settings.augment.mirror is True
 
 
 def test_clip_files_train_score_and_fine_tune(mvh):

@@ -17,7 +17,7 @@ demo:
   model:
     net: {classes: 64, frames: 16, width: 32, blocks: [2, 1, 1]}
     attention_start: 0.1
-    augment: {turn: 60, tilt: 15, shortest: 0.7, uneven: 0.5, mirror: true, noise: 0.03, missing: 0.25}
+    augment: {turn: 60, tilt: 15, shortest: 0.7, uneven: 0.5, mirror: procedural, noise: 0.03, missing: 0.25}
     performers: 60
     group: 32
     optimizer: muon
@@ -42,3 +42,6 @@ paper:
   train: {steps: 165000, batch_size: 8, clip: null, log_every: 100, validate_every: 3000}
   data: *unread
   eval: *scored
+  finetune:
+    model: {optimizer: muon, rate: 0.002, weight_decay: 0.1, drops: []}
+    train: {steps: 10000}

@@ -17,7 +17,7 @@ from mvh_models.data.action_labels import Span, outfit_key, read_outfit_actions
 from mvh_models.data.capture import Capture
 from mvh_models.data.openpose import CONFIDENT
 from mvh_models.data.views import spread
-from mvh_models.errors import DataError
+from mvh_models.errors import DataError, UserError
 from mvh_models.io.arrays import read_arrays, reading
 
 MOST_FRAMES, KEPT = 128, 32_768
@@ -59,7 +59,7 @@ def _from_frames(capture: Capture, frames: tuple[str, ...], dimensions: int, vie
     if (points := _gathered(capture.keypoints3d, frames)) is None:
         raise DataError(
             f"{capture.folder} has no keypoints from frame {frames[0]} to {frames[-1]}. "
-            "MVHumanNet's first release has them, and `mvh annotate` makes them."
+            "MVHumanNet's first release has them and MVHumanNet++'s are not read; `mvh annotate` makes them."
         )
     return _from_world(capture, points, dimensions, view)
 
@@ -98,10 +98,15 @@ def _clips_of(capture: Capture, spans: Sequence[Span] | None, dimensions: int) -
 
 
 def captured_clips(captures: Sequence[Capture], labels: str | None, dimensions: int) -> list[Clip]:
+    first = captures[0]
+    if len(captures) == 1 and first.frames != type(first)(first.folder, first.options).frames:
+        raise UserError(
+            f"{first.folder} alone would be trained and tested on the same clips. Give two or more outfits."
+        )
     table = read_outfit_actions(Path(labels), "model.labels") if labels else None
     clips = []
     for capture in captures:
-        spans = None if table is None else table.get(outfit_key(capture.folder.name), [])
+        spans = None if table is None else table.get(outfit_key(capture.name), [])
         clips += _clips_of(capture, spans, dimensions)
     return clips
 
@@ -110,5 +115,5 @@ def refuse_unlabelled(captures: Sequence[Capture], labels: str | None) -> NoRetu
     problem = f"model.labels={labels} covers no frame" if labels else "No action is labelled in any frame"
     raise DataError(
         f"{problem} of {captures[0].name}{' and the other outfits of its split' * (len(captures) > 1)}. "
-        f"Give model.labels= a CSV file with rows like {captures[0].folder.name},5,300,wave"
+        f"Give model.labels= a CSV file with rows like {captures[0].name},5,300,wave"
     )

@@ -44,11 +44,16 @@ class Groups:
         self.actions = tuple(sorted({clip.action for clip in clips}))
         self.labels = {action: label for label, action in enumerate(self.actions)}
         self.notes = [f"That is {len(clips)} clips of {len(self.actions)} actions."]
+        if settings.clips:
+            self.notes.append("None is set aside for validation, whose scores are on training clips.")
         self.unusable: set[str] = set()
         if len(self.actions) < 2:
             raise UserError(f"Every training clip shows {self.actions[0]}. Label at least two actions.")
         if len(self.actions) > settings.net.classes:
-            raise UserError(f"The data has {len(self.actions)} actions. Set model.net.classes to that or more.")
+            raise UserError(
+                f"The data has {len(self.actions)} actions, and the model has room for {settings.net.classes}. "
+                "Raise model.net.classes, and train without init=, which fixes it."
+            )
 
     def __len__(self) -> int:
         return 1

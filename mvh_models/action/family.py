@@ -28,7 +28,7 @@ from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, Tr
 from mvh_models.io.outputs import Outputs
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.nn.optimizers import Muon, warm_then_decay
-from mvh_models.paths import cache_folder
+from mvh_models.paths import people_folder
 from mvh_models.render.sheet import one_above_another
 
 ENSEMBLE: dict[Stream, float] = {"joint": 0.6, "bone": 0.6, "joint_motion": 0.4, "bone_motion": 0.4}
@@ -38,7 +38,7 @@ Split = Literal["train", "validation", "test"]
 
 def _are_stand_ins(captures: Sequence[Capture]) -> bool:
     """Without data.root the engine gives procedural outfits from its cache, which have too few clips to learn from."""
-    return captures[0].folder.is_relative_to(cache_folder() / "people")
+    return captures[0].folder.is_relative_to(people_folder())
 
 
 def _split_of(captures: Sequence[Capture]) -> Split:
@@ -116,7 +116,12 @@ class Recogniser(Family):
     def training_set(self, captures: Sequence[Capture]) -> Groups:
         if not (clips := self._clips(captures)):
             refuse_unlabelled(captures, self.settings.labels)
-        groups = Groups(clips, self.settings, next(iter(self.streams.values())).noise)
+        settings, augment = self.settings, self.settings.augment
+        if augment.mirror == "procedural":
+            augment = augment.model_copy(update={"mirror": _are_stand_ins(captures) and not settings.clips})
+        groups = Groups(
+            clips, settings.model_copy(update={"augment": augment}), next(iter(self.streams.values())).noise
+        )
         if not self.actions:
             self._name(groups.actions)
         return groups

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from mvh_models.body.keypoints import PARENTS
+
 MOST_JOINTS = 150
+NECK, HIPS = 1, 8
+"""Of BODY_25, whose root here is the neck, as a picture shows it more often than the hips."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Layout:
 
 NAMED = {
     "body_25": Layout(
-        (1, 1, 1, 2, 3, 1, 5, 6, 1, 8, 9, 10, 8, 12, 13, 0, 0, 15, 16, 14, 19, 14, 11, 22, 11),
+        tuple(NECK if joint in (NECK, HIPS) else parent for joint, parent in enumerate(PARENTS)),
         ((2, 5), (3, 6), (4, 7), (9, 12), (10, 13), (11, 14), (15, 16), (17, 18), (22, 19), (23, 20), (24, 21)),
         ((0, 15, 16), (15, 17), (16, 18), (19, 20, 21, 22, 23, 24)),
     ),

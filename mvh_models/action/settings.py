@@ -63,8 +63,8 @@ class Augmentation(Settings):
     """The least share of a clip that is kept."""
     uneven: Share = 0
     """From 0 for evenly spaced frames to 1 for frames drawn at random."""
-    mirror: bool = False
-    """Mirror half of the clips, where no action is told from another by its side."""
+    mirror: bool | Literal["procedural"] = False
+    """Mirror half of the clips, if no actions differ only in their side; procedural: only those of performers."""
     noise: NonNegative = 0
     """The largest deviation of the noise on joints, where a clip spans 2."""
     missing: Share = 0
@@ -105,7 +105,7 @@ class RecogniserSettings(ModelSettings):
             raise ValueError("model.views must be 1, 2, 4 or 8")
         if self.clips and self.labels:
             raise ValueError("model.labels is for captures, and model.clips have their own. Keep one")
-        if self.augment.mirror and not self.net.tree.sides:
+        if self.augment.mirror is True and not self.net.tree.sides:
             raise ValueError("this layout does not say which joints are twins. Set model.augment.mirror=false")
         return self
 
