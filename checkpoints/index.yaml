@@ -70,6 +70,12 @@ landmarks:
   training_data: Procedural people; DINOv2 itself saw photographs
   opened: true
 
+ctr_gcn:
+  summary: A small CTR-GCN, for one of 30 scripted actions in a sequence of 2D skeletons.
+  licence: Apache-2.0
+  training_data: Skeletons of procedural performers; no real motion
+  opened: true
+
 sd15_controlnet:
   summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
   licence: CreativeML OpenRAIL-M; see the three model cards

@@ -121,7 +121,7 @@ def test_what_the_room_shows_is_cut_off_and_a_missing_head_is_asked_for_again(mo
     answers = iter([[(person & (rows > 50)) | coat], [person & (rows <= 50)]])
     segmenter = masks.Segmenter(Estimators(), torch.device("cpu"))
     segmenter.sam = tiny_sam()
-    monkeypatch.setattr(segmenter, "_prompted", lambda *_: next(answers))
+    monkeypatch.setattr(segmenter, "_prompted", lambda *given: next(answers, [given[-1]]))  # Then it changes nothing.
     mask, doubts = segmenter(pixels, body, Room([(pixels, body), standing_at(160)]))
     assert mask[25, 50] and mask[100, 68] and not mask[90, 75:].any() and not doubts
 

@@ -23,7 +23,7 @@ from mvh_models.zoo.registry import FAMILIES, build_family
 pytestmark = pytest.mark.parametrize("name", FAMILIES)
 SERIES = """from mvh_models.cli import main
 for name, words in {}.items():
-    print(name, "ended with", main(words), flush=True)
+    print("%s ended with %d" % (name, main(words)), flush=True)
 """
 
 

@@ -11,12 +11,15 @@ from helpers import ROOT, write_easymocap
 from PIL import Image
 
 from mvh_models.data.fits import fit_arrays
+from mvh_models.io.atomic import write_json
 from mvh_models.io.outputs import Arrays, write_outputs
+from mvh_models.zoo.registry import FAMILIES
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 OUT_OF_REACH = re.compile(
     r"^(calibrate|annotate|download|view|study|doctor) |sd15|sd21|_512_dpt|lara_objects|\.pkl|push=|fid=|format=|--help"
     r"|body\.models|SURREAL|AMASS|my_mocap|predictions=|SETTINGS|my_capture|frames=all"
+    r"|\.bvh|MPHB|instances_|labels\.csv|all_sqe|=RUN|detr_resnet50|model=landmarks input|init=landmarks"
 )
 """They need downloads, licensed files, videos or a user; tests of their own run them. Here their keys are checked."""
 SMALLEST = {
@@ -30,7 +33,8 @@ SMALLEST = {
         "size": "64",
         "video_frames": "2",
         "steps": "1",
-        "count": "1",
+        "count": "2",
+        "seconds": "0.1",
         "texture_size": "256",
         "mesh_cell": "0.05",
     },
@@ -53,12 +57,17 @@ def users_files(tmp_path, people):
     rig = write_easymocap(tmp_path / "my_rig", capture, ("cam_00", "cam_02", "cam_08", "cam_12"), 11, "cam{:02d}")
     (tmp_path / "CAPTURE").symlink_to(rig)
     (tmp_path / "MVHumanNet").symlink_to(capture.folder)
-    (tmp_path / "MVHumanNet++").symlink_to(tmp_path / "DATA")
+    for name in ("MVHumanNet++", "HuMMan"):
+        (tmp_path / name).symlink_to(tmp_path / "DATA")
+    for number in range(8):
+        found = capture.keypoints2d(capture.frames[number % 2], capture.cameras[0]).flatten().tolist()
+        write_json(tmp_path / f"OPENPOSE_FOLDER/{number}.json", {"people": [{"pose_keypoints_2d": found}]})
     write_outputs(tmp_path, {"pose.npz": Arrays(fit_arrays(capture.body(frame), 0, "-z"))})
     for number, name in enumerate(("folder_of_photos/a.png", "folder_of_photos/b.png", "renders/a.png", "person.png")):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         view = capture.view(frame, capture.cameras[number])
         Image.fromarray(np.where(view.person()[..., None], view.pixels, np.uint8(255))).save(tmp_path / name)
+    (tmp_path / "photos").symlink_to(tmp_path / "folder_of_photos")
     Image.new("RGB", (1000, 1000), "tan").save(tmp_path / "me.jpg")
 
 
@@ -69,7 +78,8 @@ def test_its_commands_run(page, mvh, users_files, finished_run):
         source = typed.get("checkpoint", typed.get("init", ""))
         if source.startswith("runs/eva") and not Path(source).exists():
             shutil.copytree(finished_run, source)
-        model = typed.get("model") or {"lara_objects": "lara"}.get(source)
+        model = typed.get("model") or {"lara_objects": "lara", "runs/avatar": "animatable_gaussians"}.get(source)
+        model = model if model in FAMILIES else None
         listed = mvh(command, *[f"model={model}"] * bool(model and command in ("train", "infer")), "--help")
         keys = set(re.findall(r"^  ([\w.]+)=", listed, re.MULTILINE))
         if OUT_OF_REACH.search(" ".join([command, *words])):

@@ -43,9 +43,10 @@ class Groups:
         self.clips, self.settings, self.noise = clips, settings, noise
         self.actions = tuple(sorted({clip.action for clip in clips}))
         self.labels = {action: label for label, action in enumerate(self.actions)}
-        self.notes = [f"That is {len(clips)} clips of {len(self.actions)} actions."]
+        notes = [f"That is {len(clips)} clips of {len(self.actions)} actions."]
         if settings.clips:
-            self.notes.append("None is set aside for validation, whose scores are on training clips.")
+            notes.append("None is set aside for validation, whose scores are on training clips.")
+        self.notes: Sequence[str] = notes
         self.unusable: set[str] = set()
         if len(self.actions) < 2:
             raise UserError(f"Every training clip shows {self.actions[0]}. Label at least two actions.")
@@ -61,7 +62,7 @@ class Groups:
     def _one(self, rng: np.random.Generator) -> tuple[Skeletons, int]:
         """An unusable clip is replaced here, as a few of them would otherwise spoil most groups."""
         for _ in range(ATTEMPTS):
-            clip = self.clips[rng.integers(len(self.clips))]
+            clip = self.clips[int(rng.integers(len(self.clips)))]
             view = int(rng.integers(self.settings.views)) * clip.views // self.settings.views
             try:
                 return completed(clip.load(view), self.settings.net.tree, clip.name), self.labels[clip.action]

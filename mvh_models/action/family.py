@@ -156,7 +156,7 @@ class Recogniser(Family):
     def loss(self, batch: Group, step: int) -> Losses:
         if batch.actions != self.actions:
             raise UserError("The data's actions have changed since this run began. Choose another out=, with init=.")
-        terms = {}
+        terms: dict[str, Tensor] = {}
         for name, network in self.streams.items():
             losses = network.losses(self._input(batch.points, name), batch, self.settings.smoothing)
             terms |= {f"{name}/{key}": value for key, value in losses.items()}
@@ -220,7 +220,7 @@ class Recogniser(Family):
             raise UserError(f"Nobody is clearly seen in input={request.input}. Check its keypoints' confidences.")
         clips = prepared([completed(points[frames], net.tree, "input") for frames in parts], net)
         odds = torch.cat([self.logits(some.to(self.device))[""].softmax(1).cpu() for some in clips.split(AT_ONCE)])
-        spans, rows, pictures = [], [], []
+        spans, rows, pictures = [], [], list[Tensor]()
         for frames, clip, chances, classes in zip(parts, clips, *odds.topk(min(TOP, len(actions))), strict=True):
             first, last, action = start + frames[0], start + frames[-1], actions[classes[0]]
             likeliest = {

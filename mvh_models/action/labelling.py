@@ -30,8 +30,8 @@ SIDE, POSES = 160, 6
 def _followed(frames: Sequence[People]) -> Skeletons:
     """The person who is largest over the whole recording. Each joins the nearest track within reach."""
     tracks: list[dict[int, np.ndarray]] = []
-    for frame, people in enumerate(frames):
-        people = [person for person in people if (person[:, 2] > CONFIDENT).sum() >= FEWEST_JOINTS]
+    for frame, found in enumerate(frames):
+        people = [person for person in found if (person[:, 2] > CONFIDENT).sum() >= FEWEST_JOINTS]
         matches = []
         for track in tracks:
             last = next(reversed(track))

@@ -62,7 +62,8 @@ class Norm(Follower):
             return torch.addcmul(by_channel(self.bias - centre * gain), x, by_channel(gain))
         channels, groups = x.shape[:2]
         rows, count = channels * groups, x[0, 0].numel()
-        weight, bias = self.weight, self.bias if self.shift is None else self.bias.add(self.shift, alpha=0)
+        weight: Tensor = self.weight
+        bias = self.bias if self.shift is None else self.bias.add(self.shift, alpha=0)
         if groups > 1:
             weight, bias = weight.repeat_interleave(groups), bias.repeat_interleave(groups)
         flat = x.to(weight.dtype).contiguous().view(1, rows, count)

@@ -23,7 +23,7 @@ def completed(points: Skeletons, layout: Layout, name: str) -> Skeletons:
     if not found.any():
         raise DataError(f"{name} has no keypoints in any frame.")
     points, times = points.copy(), np.arange(len(points))
-    for joint in sorted(np.flatnonzero(~found.all(0)), key=layout.depth):
+    for joint in sorted(np.flatnonzero(~found.all(0)).tolist(), key=layout.depth):
         known, parent = found[:, joint], layout.parents[joint]
         if parent == joint and not known.any():
             known = found.any(1)

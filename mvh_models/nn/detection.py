@@ -68,11 +68,12 @@ def _load_network(folder: Path) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
         raise ValueError(f"{config.model_type} is no object detector")
-    kind = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
+    kind: Any = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING[type(config)]
     backbone, options = getattr(config, "backbone_config", None), {"config": config, "output_loading_info": True}
     depths = TIMM_RESNETS.get(getattr(backbone, "backbone", ""))
     if backbone and depths and not getattr(config, "dilation", False):
-        config.backbone_config = transformers.ResNetConfig(depths=depths, out_indices=list(backbone.out_indices))
+        resnet = {"depths": depths, "out_indices": list(backbone.out_indices)}
+        config.backbone_config = transformers.ResNetConfig.from_dict(resnet)
         tensors = {key: value for path in folder.glob("*.safetensors") for key, value in read_tensors(path).items()}
         network, loaded = kind.from_pretrained(None, state_dict=renamed(tensors, FROM_TIMM), **options)
     else:

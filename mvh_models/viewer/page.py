@@ -29,10 +29,10 @@ CAMERAS = "cameras"
 class Page:
     def __init__(self, server: ViserServer, source: Source, up: Axis | None) -> None:
         self.server, self.source, self.lock, gui = server, source, RLock(), server.gui
-        self.item = gui.add_dropdown("Show", list(source.items()) or [NOTHING])
+        self.item: Any = gui.add_dropdown("Show", list(source.items()) or [NOTHING])
         self.frame = gui.add_slider("Time", 0, 1, 1, 0)
         self.up = gui.add_dropdown("Up", ["auto", *get_args(Axis)], initial_value=up or "auto")
-        self.notes = gui.add_text("Notes", "", multiline=True, disabled=True)
+        self.notes: Any = gui.add_text("Notes", "", multiline=True, disabled=True)
         self.picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", order=1e9)
         self.switches: dict[str, Any] = {}
         self.nodes: dict[str, tuple[str, Any]] = {}
@@ -112,11 +112,10 @@ class Page:
         up = up if self.up.value == "auto" else axis_vector(self.up.value)  # type: ignore[arg-type]
         eye = middle + distance * (up.roll(1) + 0.3 * up.roll(2) + (0.15 if content.cameras else 0.1) * up)
         self.server.scene.set_up_direction(up.numpy())
-        for camera in (self.server.initial_camera, *(client.camera for client in self.server.get_clients().values())):
-            camera.position, camera.look_at = eye.numpy(), middle.numpy()
-        self.server.initial_camera.up = up.numpy()
-        for client in self.server.get_clients().values():
-            client.camera.up_direction = up.numpy()
+        first = self.server.initial_camera
+        first.position, first.look_at, first.up = eye.numpy(), middle.numpy(), up.numpy()
+        for camera in (client.camera for client in self.server.get_clients().values()):
+            camera.position, camera.look_at, camera.up_direction = eye.numpy(), middle.numpy(), up.numpy()
 
 
 def _source(path: Path, up: Axis | None, body: BodySettings) -> Source:

@@ -131,5 +131,5 @@ class Crops:
 
     def draw(self, index: int, rng: np.random.Generator, stage: str) -> tuple[str, Crop]:
         if isinstance(entry := self.sources[index], Capture):
-            entry = _view_entry(entry, random_frame(entry, rng), entry.cameras[rng.integers(len(entry.cameras))])
+            entry = _view_entry(entry, random_frame(entry, rng), entry.cameras[int(rng.integers(len(entry.cameras)))])
         return entry.name, random_crop(entry.load(), self.settings.size, self.settings.zoom, self.squashed, rng)
