@@ -25,10 +25,12 @@ def layers(page):
 
 
 def red_column(path):
-    count, random = 3000, torch.Generator().manual_seed(0)
+    count, random = 20_000, torch.Generator().manual_seed(0)
     means = torch.rand(count, 3, generator=random) * torch.tensor([0.3, 0.3, 1.8])
     red = torch.tensor([1.0, 0, 0]).expand(count, 3)
-    write_gaussians(path, Gaussians(means, torch.ones(count, 4), torch.full((count, 3), 0.015), torch.ones(count), red))
+    write_gaussians(
+        path, Gaussians(means, torch.ones(count, 4), torch.full((count, 3), 0.0005), torch.ones(count), red)
+    )
     return path
 
 

@@ -19,6 +19,8 @@ from mvh_models.viewer.content import Pixels, Shape
 
 FEW = 100
 """Points of a cloud whose points are drawn as markers."""
+FINEST = 500
+"""The smallest Gaussian drawn is so many times smaller than the whole."""
 
 
 def points_of(shape: Shape) -> Float[Tensor, "n 3"]:
@@ -45,9 +47,10 @@ def draw_shape(scene: SceneApi, name: str, shape: Shape) -> Any:
         axes = (
             roma.unitquat_to_rotmat(roma.quat_wxyz_to_xyzw(normalize(shape.rotations, dim=1))) * shape.scales[:, None]
         )
-        # The browser gets covariances in half precision, in which a square millimetre is next to nothing.
-        unit = float(shape.scales.amax(1).median().clamp_min(1e-6))
-        arrays = shape.means / unit, axes @ axes.mT / unit**2, shape.colours.clamp(0, 1), shape.opacities[:, None]
+        # In these units, half precision holds the covariances. viser drops splats under half a pixel, hence the blur.
+        unit = max(float(bounds_of(points_of(shape)).diff(dim=0).norm()) / FINEST, 1e-9)
+        covariances = axes @ axes.mT / unit**2 + torch.eye(3)
+        arrays = shape.means / unit, covariances.clamp(-6e4, 6e4), shape.colours.clamp(0, 1), shape.opacities[:, None]
         return scene.add_gaussian_splats(name, *(array.numpy() for array in arrays), scale=unit)
     if isinstance(shape, Mesh):
         assert shape.colours is not None
