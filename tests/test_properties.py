@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from mvh_models.config import parse_words, read_yaml
+from mvh_models.data.action_labels import read_outfit_actions
 from mvh_models.errors import UserError
 from mvh_models.geometry.camera import Camera, intrinsics, look_at, nearest_point
 from mvh_models.geometry.surfels import Surfels
@@ -137,3 +138,13 @@ def test_a_damaged_file_is_read_or_refused_with_a_message(seed, tmp_path):
                 read(path)
                 refused -= 1
     assert 60 < refused < 350
+
+
+def test_action_labels_are_found_by_their_headings_and_need_their_outfit(seed, tmp_path):
+    rows = np.array([["Outfit", "First frame", "Last frame", "Action", ""], ["100001", "5", "9", '"sit\ndown"', ""]])
+    path, rows = tmp_path / "labels.csv", rows[:, np.random.default_rng(seed).permutation(5)]
+    path.write_text(text := "\n".join(map(",".join, rows)))
+    assert read_outfit_actions(path, "labels") == {"100001": [(5, 9, "sit down")]}
+    path.write_text(text.replace("100001", ["", "1.00E+05", "#N/A"][seed % 3]))
+    with pytest.raises(UserError, match="Write out its name"):
+        read_outfit_actions(path, "labels")

@@ -14,7 +14,7 @@ def read_rows(path: Path, setting: str) -> list[list[str]]:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{setting}={path} is over {MAX_BYTES // 10**6} MB, too large for such a table.")
         text = path.read_text(encoding="utf-8-sig")
-        rows = csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows]
+        rows = csv.reader(text.splitlines(keepends=True), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
+        return [[" ".join(cell.strip().splitlines()) for cell in row] for row in rows]
     except (OSError, UnicodeError, csv.Error) as error:
         raise UserError(f"Cannot read {setting}={path} as UTF-8 CSV: {error}") from error
