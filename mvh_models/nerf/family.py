@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -20,13 +21,11 @@ from mvh_models.data.requests import check_source_angles, example_settings, requ
 from mvh_models.data.views import ViewChoice, held_out_views
 from mvh_models.data.visual_hull import visual_hull
 from mvh_models.errors import UserError
-from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage
+from mvh_models.family import Case, Evaluation, Family, Losses, Stage
 from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.geometry.camera import Camera
-from mvh_models.io.images import to_pixels, to_tensor
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
-from mvh_models.io.video import Video
 from mvh_models.metrics.scorer import ImageScorer, person_box
 from mvh_models.nerf.dataset import Bodies, RaysAround, TrainingSample
 from mvh_models.nerf.encoder import Encoder
@@ -36,8 +35,8 @@ from mvh_models.nerf.scene import AGREED, Anchors, Scene, build_scene
 from mvh_models.nerf.settings import MEMORY_MB, MOST_VIEWS, NerfRequest, NerfSettings
 from mvh_models.nerf.volume import Field, Rendering, render_field
 from mvh_models.nn.optimizers import Muon, warm_then_decay
-from mvh_models.render.sheet import one_above_another, side_by_side
-from mvh_models.render.turntable import BACKDROP, turntable
+from mvh_models.render.sheet import side_by_side
+from mvh_models.render.turntable import BACKDROP, turntable, turntable_files
 
 FPS = 12
 EXAMPLE_FRAMES = 8
@@ -74,7 +73,7 @@ class Nerf(Family):
         return RaysAround(captures, self.settings, self.bodies(captures), self.samples)
 
     def stages(self, steps: int) -> list[Stage]:
-        return [Stage("rays", steps, self._optimizers, (Phase("rays", self.loss, "main"),), self._rate)]
+        return [Stage.single("rays", steps, self._optimizers, self.loss, self._rate)]
 
     def _optimizers(self) -> dict[str, Optimizer]:
         settings = self.settings
@@ -82,8 +81,9 @@ class Nerf(Family):
             return {"main": Muon(self.parameters(), settings.rate, settings.weight_decay, settings.epsilon)}
         heads = [parameter for name, parameter in self.named_parameters() if not name.startswith("encoder.")]
         encoder = {"params": list(self.encoder.parameters()), "lr": settings.rate * settings.encoder_factor}
-        options = {"eps": settings.epsilon, "weight_decay": settings.weight_decay, "fused": True}
-        return {"main": AdamW([{"params": heads}, encoder], settings.rate, **options)}
+        groups: list[dict[str, Any]] = [{"params": heads}, encoder]
+        options: dict[str, Any] = {"eps": settings.epsilon, "weight_decay": settings.weight_decay, "fused": True}
+        return {"main": AdamW(groups, settings.rate, **options)}
 
     def _rate(self, progress: float) -> float:
         halvings = self.settings.halvings
@@ -146,13 +146,8 @@ class Nerf(Family):
         cameras = stack([view.camera.resized(1, 1) for view in views])
         path = turntable(centres.cpu(), cameras, up, request.video_frames, request.size, full_turn=True)
         drawn = (self.render(field, camera, request.memory_mb) for camera in progress(path, "turntable", leave=False))
-        frames = [to_pixels((each.image + BACKDROP * (1 - each.alpha)).clamp(0, 1)) for each in drawn]
-        stills = [to_tensor(frames[len(frames) * eighth // 8]) for eighth in (1, 3, 5, 7)]
-        rows = [side_by_side(list(pictures), request.size) for pictures in (sources.pictures[:4].cpu(), stills)]
-        return {
-            "turntable.mp4": Video(frames, FPS),
-            "preview.png": one_above_another(rows),
-        }
+        frames = ((each.image + BACKDROP * (1 - each.alpha)).clamp(0, 1) for each in drawn)
+        return turntable_files(frames, sources.pictures[:4], fps=FPS)
 
     def example(self, capture: Capture) -> NerfRequest:
         choice = held_out_views([capture], EvalSettings(views=min(self.settings.views, 4), angle=90), 1)[0]

@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
+from mvh_models.data.crop import PERSON_SIZES
 from mvh_models.data.cube import HALF_DIAGONAL, Cube, Sources
 from mvh_models.errors import DataError
 from mvh_models.nerf.settings import NerfSettings
@@ -63,7 +64,9 @@ def build_scene(name: str, sources: Sources, body: Anchors | None, settings: Ner
         raise DataError(f"The masks of {name} have no point in common. Check them and the cameras with `mvh check`.")
     if body is not None:
         body = body.inside(sources.cube)
-        if (miss := float(sources.gaps(body.points).median() * sources.cube.side)) > STRAY_METRES:
+        # Masks that cut the person off rule out little, so the body must also be within a person's size of them.
+        beyond = float(body.points.norm(dim=1).max() * sources.cube.side) - PERSON_SIZES[1]
+        if (miss := max(float(sources.gaps(body.points).median() * sources.cube.side), beyond)) > STRAY_METRES:
             raise DataError(
                 f"The body fit of {name} misses the masks by {miss:.2f} m. It must be in the cameras' world, in metres."
             )

@@ -14,6 +14,7 @@ from mvh_models.config import (
     Settings,
     Share,
     TurntableRequest,
+    VideoSide,
 )
 
 MOST_VIEWS = 48
@@ -89,7 +90,7 @@ class NerfRequest(TurntableRequest):
     usual_views = (4, 90)
     views: Annotated[tuple[str, ...], Field(max_length=MOST_VIEWS)] = ()
     """Two or more cameras, separated by commas; by default four around the person."""
-    size: Annotated[int, Field(ge=32, le=2048, multiple_of=2)] = 256
+    size: VideoSide = 256
     """Side of the turntable, in pixels."""
     video_frames: Annotated[int, Field(ge=1, le=720)] = 24
     """Length of the turntable, at 12 frames a second."""

@@ -36,7 +36,7 @@ def _spread(count: int) -> np.ndarray:
 def chosen_vertices(body: Body, count: int) -> Int[Tensor, "count"]:
     """The same places on any body, so that a model trained on one kind of fit runs on another."""
     used, points = _skin(body)
-    return torch.from_numpy(used if len(used) == count else used[KDTree(points).query(_spread(count))[1]])
+    return torch.from_numpy(used[KDTree(points).query(_spread(count))[1]])
 
 
 def anchors_on(body: Body, params: BodyParams, count: int) -> Anchors:

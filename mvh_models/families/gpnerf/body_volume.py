@@ -104,7 +104,8 @@ class BodyVolume(nn.Module):
         for convolution in self.first:
             x = convolution(x, voxels.neighbours)
         levels = []
-        for down, *others in self.levels:
+        for level in self.levels:
+            down, *others = level.children()
             voxels, inputs = voxels.halved()
             x = down(x, inputs)
             for convolution in others:

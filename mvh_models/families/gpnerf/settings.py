@@ -9,7 +9,7 @@ from mvh_models.nerf.settings import FieldSettings, NerfRequest, NerfSettings
 
 class NetSettings(FieldSettings):
     vertices: Annotated[int, Field(ge=16, le=12000)] = 2000
-    """Points of the body that gather features. A body with exactly this many vertices gives them all."""
+    """Points of the body that gather features, spread evenly over its skin."""
     voxel: Annotated[float, Field(ge=0.004, le=0.5)] = 0.03
     """Metres along a side of the voxels that they fill."""
     levels: Annotated[int, Field(ge=1, le=5)] = 2
