@@ -76,6 +76,18 @@ ctr_gcn:
   training_data: Skeletons of procedural performers; no real motion
   opened: true
 
+ibrnet:
+  summary: A small IBRNet, for new views of a person from a few calibrated ones.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
+gpnerf:
+  summary: A small GP-NeRF, for new views of a person from a few calibrated ones and a body fit.
+  licence: Apache-2.0
+  training_data: Procedural people; no photograph
+  opened: true
+
 sd15_controlnet:
   summary: Stable Diffusion 1.5 with the public OpenPose and depth ControlNets, for photographic pose_diffusion.
   licence: CreativeML OpenRAIL-M; see the three model cards
