@@ -85,7 +85,11 @@ def _model(run: RunSettings) -> str:
 
 def _data(run: RunSettings) -> str:
     if run.data.root:
-        return "Outfits of data.root, one at a time." if run.model.per_subject else f"{Path(run.data.root).name}."
+        return (
+            "Outfits of data.root, one at a time."
+            if run.model.per_subject
+            else f"Captures in {Path(run.data.root).name}."
+        )
     return "Procedural people."
 
 
