@@ -2,15 +2,17 @@
 
     python -m benchmarks.step model=NAME [preset=demo] [key=value ...] [--steps 3] [--infer]
 
-It takes the words of `mvh train`, and prints one line of JSON. A step is what the engine runs: every phase that is due,
+It takes the words of `mvh train`, or model=all or a list, and prints a line of JSON for each model.
+ A step is what the engine runs: every phase that is due,
 clipping, the optimiser and the average. Each stage is timed late in training, over whole cycles of its lazy phases.
 Under `paper` a step is one micro-batch, unless `train.batch_size` is given. `--infer` times a prediction too.
 """
 
 import argparse
+import gc
 import json
 import math
-import time
+import traceback
 from typing import Any
 
 import torch
@@ -25,15 +27,14 @@ from mvh_models.engine.optimization import StageOptimizer
 from mvh_models.engine.recipe import preset_values, run_settings_type
 from mvh_models.engine.runtime import Runtime, start_runtime
 from mvh_models.family import Family, Stage
-from mvh_models.zoo.registry import build_family
+from mvh_models.zoo.registry import FAMILIES, build_family
 
 FEW_PEOPLE = {"data.people.outfits": 2, "data.people.held_out": 1}
 MOST_FRAMES = 4
 
 
-def settings_for(words: list[str]) -> RunSettings:
-    typed = parse_words(words)
-    name, preset = typed.pop("model"), typed.get("preset", "demo")
+def settings_for(name: str, typed: dict[str, str]) -> RunSettings:
+    preset = typed.get("preset", "demo")
     kind, values = run_settings_type(name), preset_values(name, preset, finetune=False) | FEW_PEOPLE
     settings = build(kind, values | typed)
     values["data.people.frames"] = min(settings.data.people.frames, MOST_FRAMES)
@@ -77,18 +78,29 @@ def measure(settings: RunSettings, runtime: Runtime, steps: int, infer: bool) ->
     return result
 
 
-def main() -> None:
-    started = time.perf_counter()
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="+")
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--infer", action="store_true")
     options = parser.parse_args()
-    settings = settings_for(options.words)
-    with start_runtime(settings.train.precision, settings.train.threads) as runtime:
-        result = measure(settings, runtime, options.steps, options.infer)
-    print(json.dumps(result | {"whole_seconds": time.perf_counter() - started}))
+    typed, status = parse_words(options.words), 0
+    chosen = typed.pop("model", "all")
+    for name in FAMILIES if chosen == "all" else chosen.split(","):
+        try:
+            settings = settings_for(name, typed)
+            with start_runtime(settings.train.precision, settings.train.threads) as runtime:
+                result = measure(settings, runtime, options.steps, options.infer)
+        except Exception as error:  # The other families are still worth timing.
+            traceback.print_exc()
+            result, status = {"error": str(error)[:200]}, 1
+        print(json.dumps({"model": name} | result), flush=True)
+        gc.collect()
+        if torch.cuda.is_initialized():
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

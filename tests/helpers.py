@@ -16,6 +16,8 @@ from mvh_models.engine.recipe import preset_values, run_settings_type
 
 ROOT = Path(__file__).parents[1]
 TEST_RUN = ["train", "model=eva_gaussian", "preset=test"]
+MEASURED = dict.fromkeys(["seconds_per_step", "data_wait", "peak_memory_gb"], 0)
+"""What two equal runs log differently."""
 
 
 def settings_of(name, preset="test", **changes):

@@ -76,8 +76,10 @@ def test_the_default_preset_is_paper_only_with_data_and_a_gpu(monkeypatch, tmp_p
         assert resolve({"model": "eva_gaussian"} | words)[0].settings.preset == expected
 
 
-def test_doctor_finds_everything_that_ships(mvh):
+def test_doctor_finds_everything_that_ships_and_downloads_nothing(mvh, monkeypatch):
+    monkeypatch.setattr("mvh_models.io.index.Source.is_cached", lambda source: False)
     printed = mvh("doctor")
+    assert "mvh download landmarks" in printed
     assert all(f"ok    {part}" in printed for part in ("renderer", "bodies", "checkpoints"))
 
 

@@ -1,26 +1,30 @@
-"""What every family must do, at its `test` preset."""
+"""What every family must do, at its `test` preset: on a GPU if one is seen."""
 
-from functools import cache
+from functools import cache, partialmethod
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_weights, finish, launch, log_of, settings_of
+from helpers import MEASURED, assert_same_weights, finish, launch, log_of, settings_of
 
 import mvh_models
 from mvh_models.cli import main
 from mvh_models.config import dump
 from mvh_models.engine.datasets import open_splits
+from mvh_models.engine.machine import best_device
 from mvh_models.engine.optimization import StageOptimizer
-from mvh_models.geometry.batch import stack
+from mvh_models.gan.chance import Chance
+from mvh_models.geometry.batch import stack, to_device
 from mvh_models.metrics.scorer import ImageScorer
-from mvh_models.zoo.downloads import needs_of_name
+from mvh_models.zoo.downloads import is_at_hand
 from mvh_models.zoo.folder import save_model
 from mvh_models.zoo.registry import FAMILIES, build_family
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)
+DEVICE = best_device()
+ON_GPU = DEVICE.type == "cuda"
+cpu_only = pytest.mark.skipif(ON_GPU, reason="it is about the CPU")
 SERIES = """from mvh_models.cli import main
 for name, words in {}.items():
     print("%s ended with %d" % (name, main(words)), flush=True)
@@ -65,18 +69,18 @@ def shared(request, tmp_path_factory):
     return folder, finish(launch(folder / "series.py", ranks=2))
 
 
-def family_and_batches(name, **changes):
+def family_and_batches(name, device=DEVICE, **changes):
     settings = settings_of(name, **changes)
     torch.manual_seed(0)
-    family = build_family(settings.model)
+    family = build_family(settings.model).to(device)
     if name == "dust3r" and settings.data.depth == "none":
         pytest.skip("it is refused without depth, as test_dust3r.py checks")
     dataset = family.training_set(open_splits(settings.data).train)
-    batches = [
-        (stage, stack([dataset.draw(index, np.random.default_rng(index), stage.name)[1] for index in range(2)]))
-        for stage in family.stages(100)
-    ]
-    return family, batches
+
+    def batch(stage):
+        return stack([dataset.draw(index, np.random.default_rng(index), stage.name)[1] for index in range(2)])
+
+    return family, [(stage, to_device(batch(stage), device)) for stage in family.stages(100)]
 
 
 @pytest.mark.parametrize("depth", [None, "none"])
@@ -95,6 +99,24 @@ def test_the_loss_falls_and_reaches_every_parameter(name, depth):
             assert losses[-1] < 0.97 * losses[0]
 
 
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+def test_the_gpu_gives_the_cpus_losses_and_gradients(name, monkeypatch):
+    monkeypatch.setattr(Chance, "__init__", partialmethod(Chance.__init__, portable=True))
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+    def results(device):
+        for stage, batch in family_and_batches(name, device)[1]:
+            for phase in stage.phases:
+                terms, groups = phase.loss(batch, 0).terms, stage.optimizers()[phase.optimizer].param_groups
+                gradients = torch.autograd.grad(sum(terms.values()), [p for group in groups for p in group["params"]])
+                yield terms, torch.cat([gradient.flatten() for gradient in gradients]).cpu()
+
+    for (expected, wanted), (terms, gradient) in zip(results("cpu"), results(DEVICE), strict=True):
+        torch.testing.assert_close(terms, expected, rtol=1e-3, atol=1e-5, check_device=False)
+        assert (gradient - wanted).norm() <= 0.01 * wanted.norm()
+
+
+@cpu_only
 @pytest.mark.parametrize("depth", [None, "none"])
 def test_no_tensor_lands_on_the_default_device(name, depth):
     _, batches = family_and_batches(name, **{"data.depth": depth})
@@ -110,7 +132,7 @@ def test_no_tensor_lands_on_the_default_device(name, depth):
 def test_bf16_stays_near_fp32(name):
     for stage, batch in family_and_batches(name)[1]:
         expected = stage.phases[0].loss(batch, 0).terms
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast(DEVICE.type, torch.bfloat16):
             torch.testing.assert_close(stage.phases[0].loss(batch, 0).terms, expected, rtol=0.03, atol=1e-3)
 
 
@@ -120,8 +142,9 @@ def test_saving_and_loading_keep_predictions(name, tmp_path):
     save_model(tmp_path, settings.model, family.state_dict(), training)
     sample = family.cases(open_splits(settings.data).test, settings.eval, 1)[0].load()
     with torch.no_grad():
-        before, after = (m.evaluate(sample, ImageScorer(lpips=False)) for m in (family, mvh_models.load(tmp_path)))
-    assert before.scores == after.scores
+        models, scorer = (family, mvh_models.load(tmp_path, DEVICE)), ImageScorer(False, DEVICE)
+        before, after = (model.evaluate(to_device(sample, DEVICE), scorer) for model in models)
+    assert before.scores == (pytest.approx(after.scores, rel=1e-3) if ON_GPU else after.scores)
 
 
 @pytest.mark.xdist_group("runs")
@@ -138,11 +161,16 @@ def test_resuming_is_exact(name, crash_at, mvh, monkeypatch, whole):
     monkeypatch.setattr(StageOptimizer, "step", crash_once)
     mvh(*command(name, "broken"), status=130)
     assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command(name, "broken"), "train.workers=2")
-    assert_same_weights(unbroken, "broken")
-    expected, found = ([row | {"seconds_per_step": 0} for row in log_of(run)] for run in (unbroken, "broken"))
-    assert found == expected
+    expected, found = ([row | MEASURED for row in log_of(run)] for run in (unbroken, "broken"))
+    if ON_GPU:  # Its sums have no fixed order.
+        losses = [[row[key] for row in log for key in row if key.endswith("loss")] for log in (found, expected)]
+        assert losses[0] == pytest.approx(losses[1], rel=0.05, abs=0.01)
+    else:
+        assert_same_weights(unbroken, "broken")
+        assert found == expected
 
 
+@cpu_only
 @pytest.mark.xdist_group("runs")
 def test_two_ranks_match_one(name, whole, shared):
     """Three samples are shared unevenly, and the run changes its number of ranks after the first step."""
@@ -150,7 +178,7 @@ def test_two_ranks_match_one(name, whole, shared):
     assert f"{name} ended with 0" in printed and "2 x CPU" in printed, printed
     assert_same_weights(whole(name), folder / name, atol=5e-5)
     for one, two in zip(log_of(whole(name)), log_of(folder / name), strict=True):
-        ignored = {"seconds_per_step": 0, "stage": 0}
+        ignored = MEASURED | {"stage": 0}
         assert two | ignored == pytest.approx(one | ignored, rel=1e-3, abs=1e-5)
 
 
@@ -158,13 +186,14 @@ def test_the_bundled_checkpoint_infers_with_no_other_setting(name, mvh, tmp_path
     if FAMILIES[name].checkpoint() is None:
         assert "no bundled checkpoint" in mvh("infer", f"model={name}", status=2)
         return
-    if not all(Path(source.location).is_dir() or source.is_cached() for source in needs_of_name(name)):
+    if not is_at_hand(name):
         pytest.skip("its backbone is not downloaded")
     written = [line for line in mvh("infer", f"model={name}").splitlines() if line.startswith("outputs")]
     assert written
     assert all((tmp_path / line).stat().st_size for line in written)
 
 
+@cpu_only
 def test_every_preset_builds_and_paper_fits_up_to_eight_ranks(name, sd15):
     for preset in FAMILIES[name].presets():
         settings = settings_of(name, preset)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import oracle
 import pytest
 import torch
@@ -7,8 +9,10 @@ from mvh_models.errors import UserError
 from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.geometry.camera import Camera, look_at
 from mvh_models.geometry.gaussians import Gaussians
-from mvh_models.render import cuda_backend, projection_kernels
+from mvh_models.geometry.surfels import Surfels
+from mvh_models.render import cuda_backend, gsplat_build, projection_kernels
 from mvh_models.render.gaussians import prepare_renderer, render_gaussians
+from mvh_models.render.surfels import render_surfels
 
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
 
@@ -107,8 +111,45 @@ def test_gsplat_is_called_as_its_own_checks_require(monkeypatch):
     torch.testing.assert_close(image[:, 0, 0], first)
 
 
-def test_a_gpu_without_a_compiler_is_explained(monkeypatch):
+@pytest.fixture
+def no_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("MVH_CACHE", str(tmp_path))
     monkeypatch.setattr("torch.utils.cpp_extension._find_cuda_home", lambda: None)
-    cuda_backend.load.cache_clear()
+
+
+def test_a_gpu_without_a_compiler_is_explained(no_compiler):
+    gsplat_build.load.cache_clear()
     with pytest.raises(UserError, match=r"nvcc.*CUDA Toolkit.*CUDA_HOME"):
         prepare_renderer(torch.device("cuda"))
+
+
+def test_kernels_built_ahead_of_time_need_no_compiler(no_compiler, mvh, monkeypatch):
+    assert "nvcc" in mvh("doctor", "gpus=8.0,9.0", status=2)
+    with monkeypatch.context() as login_node:
+        login_node.setattr(gsplat_build, "_compile", lambda capabilities, library: library.touch())
+        library = gsplat_build.built(["9.0", "8.0"])
+    assert gsplat_build.built(["9.0"]) == library
+    with pytest.raises(UserError, match="nvcc"):
+        gsplat_build.built(["8.6"])
+
+
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize("kind", ["gaussians", "surfels"])
+def test_gsplat_matches_the_cpu_renderer_on_a_large_scene(device, kind):
+    """Rounding moves a few splats across the thresholds on alpha, so whole tensors are compared."""
+    gaussians, camera = scene(5, count=100_000)
+    gaussians, camera = replace(gaussians, scales=gaussians.scales / 20), camera.resized(410, 370)
+    splats, render = gaussians[camera.depth_of(gaussians.means) > 1], render_gaussians
+    if kind == "surfels":
+        flat = {"scales": splats.scales[:, :2], "sheen": 0.1 * torch.randn(len(splats.means), 3, 3)}
+        splats, render = Surfels(**vars(splats) | flat), render_surfels
+    probe, results = torch.randn(4, 370, 410), []
+    for place in ("cpu", device):
+        leaves = map_tensors(to_device(splats, place), lambda tensor: tensor.clone().requires_grad_())
+        drawn = render(leaves, camera)
+        layers = torch.cat([drawn.image, drawn.alpha[None]])
+        results.append([layers, drawn.depth * drawn.alpha])
+        results[-1] += torch.autograd.grad(layers, list(vars(leaves).values()), probe.to(place))
+    errors = [float(((got.cpu() - want).norm() / want.norm()).detach()) for want, got in zip(*results, strict=True)]
+    print(kind, "relative errors:", *(f"{error:.1e}" for error in errors))
+    assert max(errors[:2]) < 1e-3 and max(errors) < 1e-2

@@ -4,6 +4,9 @@ import platform
 import shutil
 from collections.abc import Callable
 from importlib.metadata import version
+from typing import Annotated
+
+from pydantic import Field
 
 from mvh_models.cli.usage import list_settings
 from mvh_models.config import BodySettings, Settings, build
@@ -17,6 +20,8 @@ Finding = tuple[bool, str]
 
 class DoctorSettings(Settings):
     body: BodySettings = BodySettings()
+    gpus: tuple[Annotated[float, Field(ge=7, lt=20)], ...] = ()
+    """Compile gsplat for GPUs that are not here, by compute capability: 8.0,9.0 for A100 and H100."""
 
 
 def describe(typed: dict[str, str]) -> str:
@@ -56,6 +61,12 @@ def _renderer() -> Finding:
     return drawn, f"{name} on {device.type}" + ("" if drawn else " drew a test picture wrongly. Reinstall it.")
 
 
+def _ahead_of_time(gpus: tuple[float, ...]) -> Finding:
+    from mvh_models.render.gsplat_build import built
+
+    return True, str(built([f"{capability:.1f}" for capability in gpus]))
+
+
 def _bodies(models: str | None) -> Finding:
     from mvh_models.body.model import load_body, load_user_bodies
 
@@ -65,9 +76,15 @@ def _bodies(models: str | None) -> Finding:
 
 
 def _checkpoints() -> Finding:
+    from mvh_models.zoo.downloads import is_at_hand
     from mvh_models.zoo.folder import load
 
-    return True, ", ".join(load(name).settings.name for name, entry in FAMILIES.items() if entry.checkpoint())
+    bundled = [name for name, entry in FAMILIES.items() if entry.checkpoint()]
+    lacking = [name for name in bundled if not is_at_hand(name)]
+    found = ", ".join(load(name).settings.name for name in bundled if name not in lacking)
+    return True, found + "".join(
+        f". {name} downloads its backbone; for offline nodes: mvh download {name}" for name in lacking
+    )
 
 
 def _lpips() -> Finding:
@@ -85,12 +102,13 @@ def _cache() -> Finding:
 
 
 def run(typed: dict[str, str]) -> int:
-    models = build(DoctorSettings, typed).body.models
+    settings = build(DoctorSettings, typed)
     print(f"mvh-models {version('mvh-models')}, Python {platform.python_version()}, PyTorch {version('torch')}")
     checks: dict[str, Callable[[], Finding]] = {
         "devices": _devices,
+        **({"gsplat": lambda: _ahead_of_time(settings.gpus)} if settings.gpus else {}),
         "renderer": _renderer,
-        "bodies": lambda: _bodies(models),
+        "bodies": lambda: _bodies(settings.body.models),
         "checkpoints": _checkpoints,
         "lpips": _lpips,
         "cache": _cache,

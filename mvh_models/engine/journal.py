@@ -3,6 +3,8 @@
 import hashlib
 import importlib.util
 import time
+from collections.abc import Iterator
+from typing import TypeVar
 
 import torch
 from accelerate.tracking import GeneralTracker, TensorBoardTracker, WandBTracker
@@ -16,6 +18,7 @@ from mvh_models.io.images import to_pixels, write_image
 from mvh_models.io.progress import progress
 
 SHOWN_SKIPS = 5
+T = TypeVar("T")
 
 
 def check_trackers(settings: LoopSettings) -> None:
@@ -36,12 +39,21 @@ class Journal:
         for tracker in self.trackers:
             tracker.start()
         self.bar = progress(None, "training", total=settings.steps, initial=step, unit="step", smoothing=0.05)
-        self.last = (step, time.monotonic())
+        self.last, self.waited = (step, time.monotonic()), 0.0
+
+    def timed(self, batches: Iterator[T]) -> Iterator[T]:
+        """Counts the time for which each is awaited."""
+        asked = time.monotonic()
+        for batch in batches:
+            self.waited += time.monotonic() - asked
+            yield batch
+            asked = time.monotonic()
 
     def log(self, step: int, stage: str, values: dict[str, float], device: torch.device) -> None:
         now = (step, time.monotonic())
-        values = values | {"seconds_per_step": (now[1] - self.last[1]) / max(step - self.last[0], 1)}
-        self.last = now
+        steps, seconds = max(step - self.last[0], 1), max(now[1] - self.last[1], 1e-9)
+        values = values | {"seconds_per_step": seconds / steps, "data_wait": self.waited / seconds}
+        self.last, self.waited = now, 0.0
         if device.type == "cuda":
             values["peak_memory_gb"] = torch.cuda.max_memory_allocated(device) / 1e9
         self.folder.append("metrics.jsonl", {"step": step, "stage": stage, **values})

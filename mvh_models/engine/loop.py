@@ -83,7 +83,7 @@ class Trainer:
             restore_optimizers(optimizer.optimizers, self.resumed.optimizers)
         self.resumed = None
         with closing(loader.batches(range(self.step, end), stage.name)) as batches:
-            for drawn in batches:
+            for drawn in self.journal.timed(batches) if self.journal else batches:
                 values = optimizer.step(self.step, (self.step - start + 0.5) / (end - start), drawn)
                 self.step += 1
                 self.average.update(self.step)

@@ -28,6 +28,11 @@ def needs_of_name(name: str) -> list[Source]:
     return [source, *(part for part in parts if part != source), *declared]
 
 
+def is_at_hand(name: str) -> bool:
+    """Whether loading it would download nothing."""
+    return all(Path(source.location).is_dir() or source.is_cached() for source in needs_of_name(name))
+
+
 def needs_of_run(settings: RunSettings) -> list[Source]:
     start = needs_of_name(settings.init) if settings.init else []
     wanted = {"lpips": settings.eval.lpips, "dinov2": settings.eval.frechet}
