@@ -8,9 +8,9 @@ import torch
 import transformers
 from helpers import ROOT, finish, launch
 from PIL import Image
-from studio import performance, ring, write_take
 
 import mvh_models
+from benchmarks.studio import performance, ring, write_take
 from mvh_models.annotate import masks
 from mvh_models.annotate.expectation import Expectation, Room
 from mvh_models.annotate.settings import Estimators

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import ROOT
 from scipy.spatial.transform import Rotation
-from studio import film_board, ring
 
+from benchmarks.studio import film_board, ring
 from mvh_models.annotate.rig import read_rig
 from mvh_models.annotate.videos import open_recordings
 from mvh_models.data.calibration import pose_matrix

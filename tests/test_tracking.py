@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import roma
 import torch
-from studio import performance, ring, seen
 from torch import nn
 
+from benchmarks.studio import performance, ring, seen
 from mvh_models.annotate import fitting
 from mvh_models.annotate.alignment import estimate_offsets, view_tracks
 from mvh_models.annotate.estimation import heatmap_peaks

@@ -1,7 +1,10 @@
 """Filming a procedural person, or a board, with a rig whose calibration is known."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,7 +23,13 @@ from mvh_models.synthetic.staging import stage
 UP = torch.tensor([0.0, 0, -1])
 
 
-def ring(count=4, size=(160, 200), radius=3.0, target=(0.0, 0, -0.9), spread=360):
+def ring(
+    count: int = 4,
+    size: tuple[int, int] = (160, 200),
+    radius: float = 3.0,
+    target: tuple[float, ...] = (0.0, 0, -0.9),
+    spread: float = 360,
+) -> list[Lens]:
     lenses = []
     for index in range(count):
         turn = np.radians(spread * index / count + 10)
@@ -31,19 +40,21 @@ def ring(count=4, size=(160, 200), radius=3.0, target=(0.0, 0, -0.9), spread=360
     return lenses
 
 
-def performance(action):
+def performance(action: str) -> Any:
     """A take at 25 frames a second, in a world with -z up."""
     person, rng = plan_session(100_000, SynthSettings()).person, np.random.default_rng(0)
     return stage(person, open_library(None).perform(action, rng, person.girth), rng)
 
 
-def seen(lenses, points):
+def seen(lenses: list[Lens], points: np.ndarray) -> np.ndarray:
     """(..., views, 25, 3) of (..., 25, 3)."""
     pixels = projected(np.stack([lens.projection for lens in lenses]), points).swapaxes(-2, -3)
     return np.concatenate([pixels, np.full_like(pixels[..., :1], 0.9)], -1)
 
 
-def write_take(folder, lenses, points, starts, skeleton="body_25b"):
+def write_take(
+    folder: Path, lenses: list[Lens], points: np.ndarray, starts: Sequence[int], skeleton: str = "body_25b"
+) -> list[str]:
     """Videos whose grey level is the moment, keypoint files with a bystander in them, and the calibration."""
     (folder / "videos").mkdir(parents=True)
     bystander = points[0] + (1.0, 0.9, 0)
@@ -62,7 +73,7 @@ def write_take(folder, lenses, points, starts, skeleton="body_25b"):
     return [f"videos={folder / 'videos'}", f"calibration={folder / 'intri.yml'}", f"keypoints={folder / 'pose'}"]
 
 
-def film_board(lens, board, poses, inverted):
+def film_board(lens: Lens, board: Any, poses: Sequence[np.ndarray], inverted: bool) -> Iterator[np.ndarray]:
     """A board of 0.1 m squares, drawn at twice the size through the lens's distortion."""
     columns, rows = board.getChessboardSize()
     printed = cv2.copyMakeBorder(board.generateImage((80 * columns, 80 * rows)), 40, 40, 40, 40, 0, value=255)
