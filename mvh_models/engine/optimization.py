@@ -72,7 +72,10 @@ class StageOptimizer:
             for key, value in values.items():
                 sums[key] = sums.get(key, 0) + value * share
 
-        norm = nn.utils.clip_grad_norm_(wrapper.parameters(), self.settings.train.clip or torch.inf)
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        norm = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
+        if self.settings.train.clip:
+            nn.utils.clip_grads_with_norm_(parameters, self.settings.train.clip, norm, foreach=True)
         if not accelerator.reduce(sums["loss"] + norm).isfinite():
             suspects = self.runtime.gather([] if sums["loss"].isfinite() else [d.name for d in drawn])
             what, names = ("loss", suspects) if suspects else ("gradient", self.runtime.gather([d.name for d in drawn]))

@@ -46,22 +46,26 @@ class Muon(AdamW):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         group = self.param_groups[1]
-        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
+        by_shape: dict[tuple[int, int], list[Tensor]] = {}
         for parameter in group["params"]:
             if parameter.grad is not None:
-                state = self.state[parameter]
-                if not state:  # AdamW expects a step in every state that it loads.
-                    state.update(step=torch.zeros((), device="cpu"), momentum=torch.zeros_like(parameter))
-                state["momentum"].lerp_(parameter.grad, 1 - group["betas"][0])
-                update = parameter.grad.lerp(state["momentum"], group["betas"][0]).flatten(1)
-                by_shape.setdefault(update.shape, []).append((parameter, update))
-                parameter.grad = None  # So that AdamW passes over it.
-        for (rows, columns), pairs in by_shape.items():
-            stacked = torch.stack([update for _, update in pairs])
+                if not self.state[parameter]:  # AdamW expects a step in every state that it loads.
+                    self.state[parameter].update(
+                        step=torch.zeros((), device="cpu"), momentum=torch.zeros_like(parameter)
+                    )
+                by_shape.setdefault((len(parameter), parameter.numel() // len(parameter)), []).append(parameter)
+        for (rows, columns), parameters in by_shape.items():
+            gradients: list[Any] = [parameter.grad for parameter in parameters]
+            momenta = [self.state[parameter]["momentum"] for parameter in parameters]
+            torch._foreach_lerp_(momenta, gradients, 1 - group["betas"][0])
+            stacked = torch.stack([u.flatten(1) for u in torch._foreach_lerp(gradients, momenta, group["betas"][0])])
             updates = _orthogonalised(stacked.mT).mT if rows > columns else _orthogonalised(stacked)
-            for (parameter, _), update in zip(pairs, updates, strict=True):
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.sub_(update.reshape(parameter.shape), alpha=group["lr"] * 0.2 * max(rows, columns) ** 0.5)
+            if group["weight_decay"]:
+                torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+            shaped = [u.view_as(p) for u, p in zip(updates.to(stacked).contiguous(), parameters, strict=True)]
+            torch._foreach_sub_(parameters, shaped, alpha=group["lr"] * 0.2 * max(rows, columns) ** 0.5)
+            for parameter in parameters:
+                parameter.grad = None  # So that AdamW passes over it.
         super().step()
 
 
