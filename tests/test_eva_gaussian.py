@@ -15,12 +15,14 @@ from benchmarks import silhouettes
 from mvh_models.config import EvalSettings
 from mvh_models.families.eva_gaussian.consistency import consistency_terms
 from mvh_models.families.eva_gaussian.epipolar import look_along, nearest_partners
+from mvh_models.families.eva_gaussian.matching import head_scores, sampled_scores
 from mvh_models.families.eva_gaussian.samples import crop_sources, flatten_views
 from mvh_models.geometry.batch import stack
 from mvh_models.metrics.image import psnr
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.nn.optimizers import Muon
 from mvh_models.nn.pixels import Pixels
+from mvh_models.nn.unet import Double, Halve
 from mvh_models.zoo.registry import build_family
 
 REAL_CAPTURE = ROOT.parent / "shared/data/real_capture"
@@ -45,6 +47,41 @@ def test_looking_along_a_ray_finds_its_projection(adults, model):
     seen, z = look_along(positions, other, own, rays, depths)
     points = own.unproject(4 * own.resized(48, 64).pixel_centres(rays.index), torch.full((1, 64), 2.2))
     torch.testing.assert_close((seen[..., 1].mT, z[..., 1]), other.project(points), atol=2e-3, rtol=0)
+
+
+def assert_same_function(found, expected, inputs):
+    """In values, and in gradients."""
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    pull = torch.randn_like(expected)
+    gradients = (torch.autograd.grad(output, inputs, pull) for output in (found, expected))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("heads", "channels"), [(1, 3), (4, 32), (3, 15)])
+def test_the_cpu_scores_rays_as_other_devices_do(heads, channels):
+    torch.manual_seed(0)
+    queries, keys = torch.randn(3, 20, channels, requires_grad=True), torch.randn(3, channels, 6, 5, requires_grad=True)
+    places = 3 * torch.rand(3, 20, 7, 2) - 1.5
+    found, expected = (scores(queries, keys, places, heads) for scores in (head_scores, sampled_scores))
+    assert_same_function(found, expected, (queries, keys))
+
+
+def test_places_that_are_not_finite_lie_outside_the_picture():
+    places = torch.tensor([[torch.nan, 0], [0, torch.inf], [-torch.inf, 0], [1e30, 1e30]])[None, None]
+    keys = torch.ones(1, 4, 3, 3, requires_grad=True)
+    scores = head_scores(torch.ones(1, 1, 4), keys, places, 2)
+    scores.sum().backward()
+    assert not scores.any()
+    assert not keys.grad.any()
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+@pytest.mark.parametrize(("kind", "convolution"), [(Halve, "conv"), (Double, "conv_transpose")])
+def test_halving_and_doubling_are_strided_convolutions(kind, convolution, dims):
+    torch.manual_seed(0)
+    layer, x = kind(3, 5, dims), torch.randn(2, 3, *(4, 6, 2)[:dims], requires_grad=True)
+    expected = getattr(torch, f"{convolution}{dims}d")(x, layer.weight, layer.bias, stride=2)
+    assert_same_function(layer(x), expected, (x, layer.weight, layer.bias))
 
 
 def test_an_opposite_view_is_not_asked(adults, model):

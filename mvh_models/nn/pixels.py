@@ -12,6 +12,11 @@ def rows_of(maps: Float[Tensor, "views c h w"]) -> Float[Tensor, "pixels c"]:
     return maps.permute(0, 2, 3, 1).reshape(-1, maps.shape[1])
 
 
+def joined(*maps: Float[Tensor, "views _c h w"]) -> Float[Tensor, "views c h w"]:
+    """The maps' channels together, channels-last whatever their own layouts are."""
+    return torch.cat([part.movedim(1, -1) for part in maps], -1).movedim(-1, 1)
+
+
 def contiguous_gradient(x: Tensor) -> Tensor:
     """`x`, whose gradient is copied into its layout once, so that larger operations before it run unstrided."""
     return x.flatten().view_as(x)

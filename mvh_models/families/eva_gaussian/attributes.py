@@ -14,8 +14,8 @@ from mvh_models.families.eva_gaussian.settings import NetSettings
 from mvh_models.geometry.batch import map_tensors
 from mvh_models.geometry.gaussians import Gaussians
 from mvh_models.geometry.precision import full_precision
-from mvh_models.nn.pixels import Pixels
-from mvh_models.nn.unet import UNet
+from mvh_models.nn.pixels import Pixels, joined
+from mvh_models.nn.unet import Halve, UNet
 
 SCALES = (0.3, 3.0)
 """The range of a Gaussian's standard deviation, in widths of its own pixel."""
@@ -54,7 +54,7 @@ class AttributeNet(nn.Module):
     def __init__(self, net: NetSettings) -> None:
         super().__init__()
         width = net.attributes[0]
-        self.stem = nn.Conv2d(6, width, 2, stride=2)
+        self.stem = Halve(6, width)
         self.from_depth = nn.Conv2d(net.detail[0], width, 1)
         self.unet = UNet(net.attributes)
         last = nn.Linear(width, GEOMETRY_OUTPUTS + net.features)
@@ -63,7 +63,7 @@ class AttributeNet(nn.Module):
     def forward(self, sources: Sources, estimate: DepthEstimate) -> Gaussians:
         crops, depth = flatten_views(sources.crops), estimate.depth
         slopes = relief(depth.detach()[:, None], depth[:, None] > 0, estimate.footprint)
-        inputs = torch.cat([crops.image, crops.mask[:, None], slopes], 1).contiguous(memory_format=torch.channels_last)
+        inputs = joined(crops.image, crops.mask[:, None], slopes)
         features = self.unet(self.stem(inputs) + self.from_depth(estimate.features))
         if sources.detail is not None:
             crops = flatten_views(sources.detail)

@@ -7,13 +7,14 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, normalize, pad, pixel_shuffle, silu
 
-from mvh_models.families.eva_gaussian.attention import GEOMETRY, EpipolarAttention, head_scores
-from mvh_models.families.eva_gaussian.epipolar import Partner, look_along, nearest_partners
+from mvh_models.families.eva_gaussian.attention import GEOMETRY, EpipolarAttention
+from mvh_models.families.eva_gaussian.epipolar import Partner, nearest_partners, places_along
+from mvh_models.families.eva_gaussian.matching import head_scores, sample
 from mvh_models.families.eva_gaussian.samples import Sources, flatten_views
 from mvh_models.families.eva_gaussian.settings import NetSettings
 from mvh_models.geometry.camera import Camera
-from mvh_models.nn.pixels import Pixels, contiguous_gradient
-from mvh_models.nn.unet import Residual, UNet
+from mvh_models.nn.pixels import Pixels, contiguous_gradient, joined
+from mvh_models.nn.unet import Double, Residual, UNet
 
 NEARBY = (-4.0, -2.0, 0.0, 2.0, 4.0)
 """Depths tried around the first estimate, in widths of a crop's pixel at the person."""
@@ -90,7 +91,7 @@ class DepthNet(nn.Module):
         self.attention = EpipolarAttention(net)
         self.summary = nn.Conv2d(context + 4, context, 3, padding=1)
         self.first_upsampler = Upsampler(context)
-        self.up = nn.ConvTranspose2d(context, fine, 2, stride=2)
+        self.up = Double(context, fine)
         self.near_keys = nn.Conv2d(fine, 2 * net.head_width, 1)
         self.embed_near = nn.Linear(2 * len(NEARBY) + 6, fine)
         self.detail = UNet(net.detail)
@@ -106,8 +107,7 @@ class DepthNet(nn.Module):
         footprint = middle / camera.focal
         geometries = [pair_geometry(camera, partner.index, centre, up) for partner in partners]
 
-        picture = torch.cat([4 * crops.image - 1.6 * mask, 2 * mask], 1).contiguous(memory_format=torch.channels_last)
-        fine = self.stem(picture)
+        fine = self.stem(joined(4 * crops.image - 1.6 * mask, 2 * mask))
         # The picture's own features see only its own camera, so that any number of partners can share them.
         own_geometry = self.embed_geometry(pad(geometries[0][:, 3:], (3, 0)))
         context = self.context(self.down(fine) + own_geometry[..., None, None])
@@ -120,7 +120,7 @@ class DepthNet(nn.Module):
         tried = (middle[:, None, None] + offsets).clamp_min(0.05)
         logits = [
             partner.weight[:, None, None]
-            * self.attention(context, quarter_mask, camera, partner.index, geometry, blocks, rays, tried)
+            * self.attention(context, quarter_mask, camera, partner, geometry, blocks, rays, tried)
             for partner, geometry in zip(partners, geometries, strict=True)
         ]
         log_attention = torch.stack(logits).sum(0).log_softmax(-1)
@@ -130,7 +130,7 @@ class DepthNet(nn.Module):
         spread = (attention * (tried - coarse[..., None]).abs()).sum(-1)
         facts = rays.scatter(torch.stack([coarse, 4 * (coarse - middle[:, None]), 20 * spread], -1).detach())
         facts = torch.cat([facts[:, 1:], relief(facts[:, :1], quarter_mask > 0, 4 * footprint)], 1)
-        summary = silu(self.summary(torch.cat([context, facts.to(context.dtype)], 1)))
+        summary = silu(self.summary(joined(context, facts.to(context.dtype))))
         half = self.first_upsampler(coarse, rays.gather(summary), rays, footprint)
 
         fine = fine + self.up(summary)
@@ -162,10 +162,9 @@ class DepthNet(nn.Module):
         slopes = rays.gather(relief(depth, mask > 0, 2 * footprint))
         evidence = []
         for partner, geometry in zip(partners, geometries, strict=True):
-            other = camera[partner.index]
-            seen, _ = look_along(keys[partner.index], other, camera, rays, tried)
-            scores = head_scores(queries, seen, 1)[:, 0] / keys.shape[1]
-            seen, z = look_along(surface[partner.index], other, camera, rays, tried)
+            places, z = places_along(camera[partner.index], camera, rays, tried)
+            scores = head_scores(queries, partner.pick(keys), places, 1)[..., 0] / keys.shape[1]
+            seen = sample(surface[partner.index], places)
             inside, here = seen[:, 0], len(NEARBY) // 2
             gap = ((seen[:, 1] - z * inside) / unit)[..., here, None]
             side = geometry[:, None, :1].expand_as(gap)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import normalize
 
+from mvh_models.families.eva_gaussian.matching import sample
 from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.precision import full_precision
 from mvh_models.nn.pixels import Pixels
@@ -23,6 +24,10 @@ class Partner:
     weight: Float[Tensor, "views"]
     """A view's weights add up to one over its partners."""
 
+    def pick(self, maps: Float[Tensor, "views c h w"]) -> Float[Tensor, "views c h w"]:
+        """Each view's partner's map. It and its gradient stay channels-last."""
+        return maps.permute(0, 2, 3, 1).index_select(0, self.index).permute(0, 3, 1, 2)
+
 
 @full_precision
 def nearest_partners(camera: Camera, centre: Float[Tensor, "batch 3"]) -> list[Partner]:
@@ -38,15 +43,22 @@ def nearest_partners(camera: Camera, centre: Float[Tensor, "batch 3"]) -> list[P
 
 
 @full_precision
-def look_along(
-    maps: Float[Tensor, "views c h w"], other: Camera, own: Camera, rays: Pixels, depths: Float[Tensor, "views #n d"]
-) -> tuple[Float[Tensor, "views c n d"], Float[Tensor, "views n d"]]:
-    """What `maps`, which cover the pictures of `other`, hold at points along rays of `own`; and those points' z."""
+def places_along(
+    other: Camera, own: Camera, rays: Pixels, depths: Float[Tensor, "views #n d"]
+) -> tuple[Float[Tensor, "views n d 2"], Float[Tensor, "views n d"]]:
+    """Where points along rays of `own` lie in the pictures of `other`, from -1 to 1; and those points' z."""
     own = own.resized(rays.width, rays.height)
-    to_unit = other.resized(2, 2).window(1, 1, 2, 2)  # grid_sample's pictures run from -1 to 1.
-    matrix = to_unit.K @ other.rotation
+    matrix = other.resized(2, 2).window(1, 1, 2, 2).K @ other.rotation
     start = (matrix @ (own.position - other.position)[..., None])[..., None]
     step = matrix @ own.directions(own.pixel_centres(rays.index)).mT
     x, y, z = (torch.addcmul(start[:, axis], step[:, axis, :, None], depths) for axis in range(3))
     z = z.clamp_min(0.01)
-    return grid_sample(maps.float().contiguous(), torch.stack([x / z, y / z], -1), align_corners=False), z
+    return torch.stack([x / z, y / z], -1), z
+
+
+def look_along(
+    maps: Float[Tensor, "views c h w"], other: Camera, own: Camera, rays: Pixels, depths: Float[Tensor, "views #n d"]
+) -> tuple[Float[Tensor, "views c n d"], Float[Tensor, "views n d"]]:
+    """What `maps`, which cover the pictures of `other`, hold at points along rays of `own`; and those points' z."""
+    places, z = places_along(other, own, rays, depths)
+    return sample(maps, places), z

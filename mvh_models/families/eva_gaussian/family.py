@@ -93,9 +93,9 @@ class EvaGaussian(Family):
         target = batch.others[:, 0]
         gaussians, estimate = self(batch.sources)
         rendering = render_gaussians(gaussians, target.camera)
-        refined = self.refiner(rendering)
+        splatted, refined = self.refiner(rendering)
         terms = self._geometry_terms(estimate, batch) | {
-            "splatted": PICTURE_WEIGHT * picture_loss(rendering.image[:, :3], target.image),
+            "splatted": PICTURE_WEIGHT * picture_loss(splatted, target.image),
             "refined": PICTURE_WEIGHT * picture_loss(refined, target.image),
             "alpha": (rendering.alpha - target.mask).square().mean(),  # Black cloth is not told from nothing otherwise.
             "translucency": 0.3 * translucency(gaussians),
@@ -146,7 +146,8 @@ class EvaGaussian(Family):
         left, top = (pixels.amin(0) - 16).minimum(limit - 1).clamp_min(0).long().tolist()
         right, bottom = (pixels.amax(0) + 16).minimum(limit).clamp_min(1).long().tolist()
         rendering = render_gaussians(gaussians[None], camera.window(left, top, right - left, bottom - top)[None])
-        picture = (self.refiner(rendering)[0] + background * (1 - rendering.alpha)).clamp(0, 1)
+        _, refined = self.refiner(rendering)
+        picture = (refined[0] + background * (1 - rendering.alpha)).clamp(0, 1)
         return pad(picture, (left, camera.width - right, top, camera.height - bottom), value=background)
 
     @torch.no_grad()

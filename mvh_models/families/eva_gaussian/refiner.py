@@ -1,11 +1,11 @@
 """Mending a splatted picture from its splatted features."""
 
-import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad, pixel_shuffle
 
 from mvh_models.families.eva_gaussian.settings import NetSettings
+from mvh_models.nn.pixels import joined
 from mvh_models.nn.unet import UNet
 from mvh_models.render.gaussians import Rendering
 
@@ -22,11 +22,14 @@ class Refiner(nn.Module):
         self.head = nn.Conv2d(width, 4 * 3, 3, padding=1, bias=False)
         nn.init.zeros_(self.head.weight)
 
-    def forward(self, rendering: Rendering) -> Float[Tensor, "scenes 3 h w"]:
+    def forward(self, rendering: Rendering) -> tuple[Float[Tensor, "scenes 3 h w"], Float[Tensor, "scenes 3 h w"]]:
+        """The splatted colours, and the corrected ones."""
         height, width = rendering.alpha.shape[-2:]
-        inputs = torch.cat([rendering.image, rendering.alpha[:, None]], 1)
-        inputs = pad(inputs, (0, -width % self.multiple, 0, -height % self.multiple))
-        features = self.unet(self.stem(inputs.contiguous(memory_format=torch.channels_last)))
+        inputs = joined(rendering.image, rendering.alpha[:, None])
+        colours = inputs.movedim(1, -1)[..., :3].movedim(-1, 1).contiguous()  # Its gradient stays channels-last.
+        if width % self.multiple or height % self.multiple:
+            inputs = pad(inputs, (0, -width % self.multiple, 0, -height % self.multiple))
+        features = self.unet(self.stem(inputs))
         correction = pixel_shuffle(self.head(features), 2)[..., :height, :width].float()
         touched = (rendering.alpha[:, None].detach() * 20).clamp_max(1)  # The background stays black.
-        return rendering.image[:, :3] + 0.25 * correction * touched
+        return colours, colours + 0.25 * correction * touched
