@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import numba
+import numpy as np
 import oracle
 import pytest
 import torch
@@ -10,7 +12,7 @@ from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.geometry.camera import Camera, look_at
 from mvh_models.geometry.gaussians import Gaussians
 from mvh_models.geometry.surfels import Surfels
-from mvh_models.render import cuda_backend, gsplat_build, projection_kernels
+from mvh_models.render import cuda_backend, gsplat_build, lanes, projection_kernels
 from mvh_models.render.gaussians import prepare_renderer, render_gaussians
 from mvh_models.render.surfels import render_surfels
 
@@ -69,6 +71,45 @@ def test_a_batch_equals_its_scenes_on_any_number_of_threads():
     apart = torch.stack([render_gaussians(*one).image for one in scenes])
     torch.set_num_threads(threads)
     assert torch.equal(together, apart)
+
+
+def test_gradients_do_not_depend_on_the_number_of_threads():
+    gaussians, camera = (stack(part) for part in zip(scene(0, count=151), scene(1, count=151), strict=True))
+    leaves, threads, found = (
+        [tensor.requires_grad_() for tensor in vars(gaussians).values()],
+        torch.get_num_threads(),
+        [],
+    )
+    for count in (1, 3):
+        torch.set_num_threads(count)
+        found.append(torch.autograd.grad(render_gaussians(gaussians, camera).image.square().sum(), leaves))
+    torch.set_num_threads(threads)
+    torch.testing.assert_close(*found, atol=0, rtol=0)
+
+
+def test_what_is_not_finite_spreads_no_farther_than_its_gaussian():
+    gaussians, camera = scene(4)
+    gaussians = Gaussians(**vars(gaussians) | {"scales": gaussians.scales * 0.05})
+    leaves = [tensor.requires_grad_() for tensor in vars(gaussians).values()]
+    drawn = render_gaussians(gaussians, camera)
+    empty, maps = drawn.alpha == 0, list(vars(drawn).values())
+    assert 0.1 < empty.float().mean() < 0.9
+    probes = [torch.ones_like(values).masked_fill(empty, torch.nan) for values in maps]
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(maps, leaves, probes))
+    spoilt = Gaussians(**vars(gaussians) | {"colours": gaussians.colours * torch.nan})
+    assert torch.equal(render_gaussians(spoilt, camera).image[0].isfinite(), empty)
+
+
+def test_the_vector_exponential_is_good_to_rounding():
+    @numba.njit
+    def in_place(rows):
+        for row in range(len(rows)):
+            lanes.store(rows, row, lanes.exp(lanes.load(rows, row)))
+
+    values = np.linspace(-30, 30, 1000 * lanes.LANES, dtype=np.float32).reshape(1000, -1)
+    expected = np.exp(values.astype(float))
+    in_place(values)
+    np.testing.assert_allclose(values, expected, rtol=2e-6)
 
 
 def test_rendering_a_window_equals_cutting_a_render():

@@ -12,7 +12,8 @@ from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.gaussians import Gaussians
 from mvh_models.geometry.surfels import Surfels
 from mvh_models.render import surfel_kernels
-from mvh_models.render.blending_kernels import blend, blend_backward, sort_into_bands
+from mvh_models.render.bands import sort_into_bands
+from mvh_models.render.blending_kernels import blend, blend_backward
 from mvh_models.render.projection_kernels import project, project_backward
 from mvh_models.render.threads import follow_torch_threads
 
@@ -24,9 +25,13 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
 def _blend(ctx: Any, layers: tuple, width: int, height: int) -> tuple[Tensor, Tensor]:
     """`layers` are splats, planes, boxes, opacities and colours."""
     bands = sort_into_bands(layers[0], layers[2], height, torch.get_num_threads())
-    image, clear, full_at = blend(*layers, *bands, width, height)
-    ctx.blending = (*layers, *bands, clear, full_at)
-    return torch.from_numpy(image), 1 - torch.from_numpy(clear)
+    image, clear, *by_band = blend(layers, *bands, width, height)
+    ctx.blending = (layers, *bands, *by_band)
+    return torch.from_numpy(image.reshape(*clear.shape, -1)), 1 - torch.from_numpy(clear)
+
+
+def _blend_backward(ctx: Any, d_image: Tensor, d_alpha: Tensor) -> np.ndarray:
+    return blend_backward(*ctx.blending, *_arrays(d_image.flatten(2), -d_alpha), torch.get_num_threads())
 
 
 class _Splat(torch.autograd.Function):
@@ -37,12 +42,13 @@ class _Splat(torch.autograd.Function):
         inputs = (means, rotations, scales, opacities, poses, Ks, width, height)
         splats, boxes = project(inputs)
         ctx.projection = (inputs, splats)
-        return _blend(ctx, (splats, None, boxes, opacities, colours), width, height)
+        no_planes = np.empty((*opacities.shape, 0), np.float32)
+        return _blend(ctx, (splats, no_planes, boxes, opacities, colours), width, height)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_image: Tensor, d_alpha: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = blend_backward(*ctx.blending, *_arrays(d_image, -d_alpha))
+        gradients = _blend_backward(ctx, d_image, d_alpha)
         geometry = np.split(project_backward(*ctx.projection, gradients), [3, 7], axis=-1)
         parts = (*geometry, gradients[..., 6], gradients[..., 7:])
         return None, None, *map(torch.from_numpy, parts), None, None
@@ -61,7 +67,7 @@ class _SplatSurfels(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_image: Tensor, d_alpha: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = blend_backward(*ctx.blending, *_arrays(d_image, -d_alpha))
+        gradients = _blend_backward(ctx, d_image, d_alpha)
         d_frames = surfel_kernels.project_backward(*ctx.projection, gradients.reshape(-1, gradients.shape[2]))
         parts = d_frames.reshape(*gradients.shape[:2], 3, 3), gradients[..., 6], gradients[..., 7:-9]
         return None, None, *map(torch.from_numpy, parts)

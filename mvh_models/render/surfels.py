@@ -1,6 +1,6 @@
 """The surfel renderer. A back end only blends channels; depth, normals and distortion are made of them here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
@@ -30,6 +30,12 @@ class SurfelRendering:
     """Over a ray's pairs of surfels, the sum of both weights times their squared distance in z."""
 
 
+def _rays(camera: Camera) -> Float[Tensor, "views 3 h w"]:
+    """As `camera.rays()`, from its first row and column alone, since they are affine in the pixel."""
+    row, column = replace(camera, height=1).rays(), replace(camera, width=1).rays()
+    return row.movedim(-1, 1).contiguous() + (column - row[:, :, :1]).movedim(-1, 1).contiguous()
+
+
 @full_precision
 def render_surfels(surfels: Surfels, camera: Camera) -> SurfelRendering:
     """One scene from one camera or several. Gradients reach the surfels only."""
@@ -38,7 +44,7 @@ def render_surfels(surfels: Surfels, camera: Camera) -> SurfelRendering:
     surfels, device = map_tensors(surfels, Tensor.float), surfels.means.device
     camera, axes = to_device(map_tensors(camera, Tensor.detach), device), surfels.axes()
     offsets = surfels.means - camera.position[:, None]
-    sheen = torch.einsum("nci,vni->vnc", surfels.sheen, normalize(offsets, dim=-1))
+    sheen = (surfels.sheen * normalize(offsets, dim=-1)[:, :, None]).sum(-1)
     plane = (offsets * axes[..., 2]).sum(-1, keepdim=True)
     z = offsets @ camera.forward[..., None]
     middle = z.detach().nan_to_num().sum(1, keepdim=True) / max(z.shape[1], 1)  # Keeps the squares small.
@@ -50,18 +56,19 @@ def render_surfels(surfels: Surfels, camera: Camera) -> SurfelRendering:
         inputs = (to_device(part, "cpu") for part in (surfels, axes, channels, camera))
         blended, alpha = (result.to(device) for result in cpu_backend.splat_surfels(*inputs))  # type: ignore[arg-type]
 
-    normals, (distance, squares, weighted_z) = blended[..., -6:-3], blended[..., -3:].unbind(-1)
+    image, normals, sums = blended.movedim(-1, 1).contiguous().split([blended.shape[-1] - 6, 3, 3], 1)
+    distance, squares, weighted_z = sums.unbind(1)
     # The surfels' intersections, averaged by weight times cosine: distance / cosine, which is exact on a plane.
     share = alpha.clamp_min(1e-6)
-    centres, cosine = weighted_z / share, -(normals * camera.rays()).sum(-1) / share
+    centres, cosine = weighted_z / share, -(normals * _rays(camera)).sum(1) / share
     depth = centres + (distance / share - cosine * centres) * cosine / cosine.square().clamp_min(GRAZING**2)
     distortion = alpha * squares - (weighted_z - alpha * middle).square()
-    return SurfelRendering(blended[..., :-6].movedim(-1, 1), alpha, depth, normals.movedim(-1, 1), distortion)
+    return SurfelRendering(image, alpha, depth, normals, distortion)
 
 
 def normals_of_depth(depth: Float[Tensor, "views h w"], camera: Camera) -> Float[Tensor, "views 3 h w"]:
     """In the world and facing the camera, by central differences; zero at the picture's border."""
-    points = (camera.rays() * depth[..., None]).movedim(-1, 1)
+    points = _rays(camera) * depth[:, None]
     down, right = points[..., 2:, 1:-1] - points[..., :-2, 1:-1], points[..., 1:-1, 2:] - points[..., 1:-1, :-2]
     normals = torch.linalg.cross(down, right, dim=1)
     return pad(normals * (normals.square().sum(1, keepdim=True) + 1e-20).rsqrt(), (1, 1, 1, 1))
