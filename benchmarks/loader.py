@@ -1,8 +1,11 @@
 """Milliseconds of CPU time per view, on one thread, from 2048x1500 JPEG and PNG files to 512x512 crops.
 
-python benchmarks/loader.py
+    python -m benchmarks.loader
+
+The last line printed is JSON.
 """
 
+import json
 import os
 import statistics
 import tempfile
@@ -15,6 +18,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks.timing import peak_gb
 from mvh_models.data.capture import Capture, View
 from mvh_models.data.crop import crop, frame_person, locate
 from mvh_models.data.discovery import open_captures
@@ -124,9 +128,13 @@ def main() -> None:
         medians = {name: statistics.median(times[name] for times in rounds) for name in loaders}
         for name, median in medians.items():
             print(f"{name:<20}{median:6.2f} ms a view {medians['Pillow'] / median:5.1f}x")
+        kilobytes = {}
         for name, folder in (("source", plain.folder), ("cache", Path(scratch, "cache"))):
             size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-            print(f"{name:<20}{size / 1000 / len(STATURES) / len(CAMERAS):6.0f} kB a view")
+            kilobytes[name] = round(size / 1000 / len(STATURES) / len(CAMERAS))
+            print(f"{name:<20}{kilobytes[name]:6} kB a view")
+    seconds = {name: round(median / 1000, 5) for name, median in medians.items()}
+    print(json.dumps({"seconds_a_view": seconds, "kb_a_view": kilobytes, "peak_gb": peak_gb(torch.device("cpu"))}))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from mvh_models import DataError, open_captures
 from mvh_models.data import capture as capture_module
 from mvh_models.data.crop import crop
 from mvh_models.families.eva_gaussian.dataset import TrainingViews
-from mvh_models.io.images import read_mask, write_depth
+from mvh_models.io.images import JPEG_REDUCTIONS, Picture, read_mask, write_depth
 from mvh_models.io.sparse_png import read_lit_part
 from mvh_models.paths import cache_folder
 
@@ -81,6 +81,20 @@ def test_a_closeup_crops_like_the_whole_picture(outfit, stored, size, prepared):
     assert np.abs(found.depth.numpy() - depth_of_plane(camera.K.numpy(), size, size))[inner].max() < 0.6 / size
     plane = depth_of_plane(close.camera.K.numpy(), close.camera.width, close.camera.height)
     np.testing.assert_allclose(close.depth.numpy()[close.coverage == 255], plane[close.coverage == 255], atol=1e-4)
+
+
+@pytest.mark.parametrize("reduction", JPEG_REDUCTIONS)
+@pytest.mark.parametrize(
+    "options", [{}, {"subsampling": 0}, {"progressive": True}, {"restart_marker_blocks": 3}, {"comment": b"\xff\xc0"}]
+)
+def test_the_top_of_a_jpeg_decodes_as_it_does_in_the_whole(tmp_path, options, reduction):
+    path = tmp_path / "noise.jpg"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (203, 48, 3), np.uint8)).save(path, **options)
+    with Image.open(path) as image:
+        image.draft("RGB", (48 // reduction, 203 // reduction))
+        whole = np.array(image)
+    for rows in (8, 32, 64, 72, 168, 200):
+        np.testing.assert_array_equal(Picture(path).region(0, 0, 48, rows, reduction), whole[: rows // reduction])
 
 
 def test_a_closeup_is_free_of_distortion(rig):

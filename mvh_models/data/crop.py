@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
-from scipy.spatial.distance import pdist
 from torch import Tensor
 
 from mvh_models.data.closeup import MARGIN, MILD_SHRINK
@@ -64,12 +63,14 @@ def locate(views: Sequence[View]) -> Subject:
         rays = view.camera.directions(torch.from_numpy(pixels.astype(np.float32) + 0.5))
         outlines.append(rays[:-1])
         middles.append(rays[-1])
-    positions = [view.camera.position for view in views]
-    centre = nearest_point(torch.stack(positions), torch.stack(middles))
-    for view, position, outline, middle in zip(views, positions, outlines, middles, strict=True):
-        distance = float(view.camera.depth_of(centre))
-        size = distance * float(pdist(outline.numpy()).max(initial=0))
-        miss = float(np.linalg.norm(position.numpy() + distance * middle.numpy() - centre.numpy()))
+    positions, directions = torch.stack([view.camera.position for view in views]), torch.stack(middles)
+    centre = nearest_point(positions, directions)
+    for view, offset, outline, middle in zip(
+        views, (centre - positions).numpy(), outlines, directions.numpy(), strict=True
+    ):
+        distance, points = float(view.camera.rotation.numpy()[2] @ offset), outline.numpy().T
+        size = distance * float(np.square(points[:, None] - points[..., None]).sum(0).max()) ** 0.5
+        miss = float(np.linalg.norm(distance * middle - offset))
         if not PERSON_SIZES[0] < size < PERSON_SIZES[1] or miss > 0.35 * size:
             raise DataError(
                 f"The masks and cameras of {', '.join(view.name for view in views)} do not agree on one person: they "
@@ -175,5 +176,6 @@ def _warp_planes(picture: np.ndarray, source: Camera, target: Camera) -> np.ndar
         shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
         warped = cv2.warpPerspective(picture, shift @ homography, (right - left, bottom - top), flags=cv2.INTER_LINEAR)
         for plane, channel in zip(planes, cv2.split(warped), strict=True):
-            np.divide(channel, np.float32(255), out=plane[top:bottom, left:right])
+            # Twice as fast as NumPy's division, which converts the bytes in a pass of its own.
+            cv2.addWeighted(channel, 1 / 255, channel, 0, 0, plane[top:bottom, left:right], cv2.CV_32F)
     return planes

@@ -1,8 +1,10 @@
 """Pictures, masks and depth maps on disk."""
 
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -20,6 +22,9 @@ MAX_PIXELS = 80_000_000
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 JPEG_REDUCTIONS = (1, 2, 4, 8)
 """Factors by which a JPEG can be shrunk as it is decoded."""
+BASELINE_FRAME, BEFORE_FRAME = 0xC0, {0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)}
+"""JPEG's markers: tables, comments and application data may come before the frame header."""
+LARGEST_BLOCK = 32
 LARGEST_LABEL = 32
 """A mask with no value above this holds part labels, or 0 and 1, and not shades of grey."""
 
@@ -43,10 +48,28 @@ def _check_size(path: Path, width: int, height: int) -> None:
         raise DataError(f"{path} is {width}x{height}; the limit is {MAX_PIXELS // 10**6} megapixels. Resize it.")
 
 
+def _top_of_jpeg(content: bytes, rows: int) -> bytes:
+    """With a lesser height in its frame header, so that the decoder stops soon after `rows`.
+
+    Colour is interpolated between blocks, so one more row of them is kept. Anything but a baseline JPEG stays whole.
+    """
+    start = 2
+    while start + 7 <= len(content) and content[start] == 0xFF:
+        marker, length, _, height = struct.unpack_from(">xBHBH", content, start)
+        if marker == BASELINE_FRAME:
+            kept = min((-(-rows // LARGEST_BLOCK) + 1) * LARGEST_BLOCK, height)
+            return b"".join([content[: start + 5], struct.pack(">H", kept), memoryview(content)[start + 7 :]])
+        if marker not in BEFORE_FRAME:
+            break
+        start += 2 + length
+    return content
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path, rows: int | None = None) -> Iterator[Image.Image]:
+    """With `rows`, the file is a JPEG of which no more than these are needed."""
     try:
-        with Image.open(path) as image:
+        with Image.open(path if rows is None else BytesIO(_top_of_jpeg(path.read_bytes(), rows))) as image:
             _check_size(path, *image.size)
             yield image
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -100,7 +123,7 @@ class Picture:
     def region(self, left: int, top: int, width: int, height: int, reduction: int) -> UInt8[np.ndarray, "h w 3"]:
         """A rectangle whose edges are multiples of `reduction`, one of `JPEG_REDUCTIONS`, shrunk by that factor."""
         if self._deferred:
-            with _opened(self.path) as image:
+            with _opened(self.path, rows=top + height) as image:
                 draft = image.draft("RGB", (image.width // reduction, image.height // reduction))
                 step = round(self.size[0] / draft[1][2]) if draft else 1
                 pixels = _rgb(image.crop((left // step, top // step, (left + width) // step, (top + height) // step)))
