@@ -14,10 +14,6 @@ EPSILON, MOMENTUM = 1e-5, 0.1
 KERNEL, DILATIONS = 5, (1, 2)
 
 
-def by_channel(values: Float[Tensor, "channels"]) -> Features:
-    return values.view(-1, 1, 1, 1, 1)
-
-
 def kaiming(*shape: int, fan_out: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape) * (2 / fan_out) ** 0.5)
 
@@ -26,7 +22,11 @@ def mix(
     weight: Float[Tensor, "outputs channels"], x: Features, bias: Float[Tensor, "outputs"] | None = None
 ) -> Features:
     """A 1x1 convolution."""
-    mixed = weight @ x.flatten(1) if bias is None else torch.addmm(bias[:, None], weight, x.flatten(1))
+    if x.is_cpu and not torch.is_autocast_enabled("cpu"):
+        # In fp32, oneDNN has twice MKL's rate on AMD processors. The dilation only keeps one thread from choosing MKL.
+        mixed = conv2d(x.reshape(1, len(x), -1, x.shape[-1]), weight[..., None, None], bias, dilation=2)
+    else:
+        mixed = weight @ x.flatten(1) if bias is None else torch.addmm(bias[:, None], weight, x.flatten(1))
     return mixed.view(-1, *x.shape[1:])
 
 
@@ -55,19 +55,19 @@ class Norm(Follower):
         self.register_buffer("moments", torch.stack([torch.zeros(channels), torch.ones(channels)]))
 
     def forward(self, x: Features) -> Features:
+        """Under autocast the features stay in bf16, and the statistics in fp32."""
+        (channels, groups), count = x.shape[:2], x.shape[2:].numel()
+        weight: Tensor = self.weight
         if not self.training:
             mean, variance = self.moments
-            gain = self.weight * (variance + EPSILON).rsqrt()
-            centre = mean if self.shift is None else mean - self.shift
-            return torch.addcmul(by_channel(self.bias - centre * gain), x, by_channel(gain))
-        channels, groups = x.shape[:2]
-        rows, count = channels * groups, x[0, 0].numel()
-        weight: Tensor = self.weight
+            bias = self.bias if self.shift is None else self.bias + self.shift * weight * (variance + EPSILON).rsqrt()
+            flat = x.contiguous().view(1, channels, -1)
+            return torch.native_batch_norm(flat, weight, bias, mean, variance, False, 0, EPSILON)[0].view(x.shape)
         bias = self.bias if self.shift is None else self.bias.add(self.shift, alpha=0)
         if groups > 1:
             weight, bias = weight.repeat_interleave(groups), bias.repeat_interleave(groups)
-        flat = x.to(weight.dtype).contiguous().view(1, rows, count)
-        normalised, mean, scale = torch.native_group_norm(flat, weight, bias, 1, rows, count, rows, EPSILON)
+        flat = x.contiguous().view(1, -1, count)
+        normalised, mean, scale = torch.native_batch_norm(flat, weight, bias, None, None, True, 0, EPSILON)
         with torch.no_grad():
             variance = (scale**-2 - EPSILON) * (count / (count - 1))
             self.seen = torch.cat([mean, variance]).view(2, channels, groups).mean(2)

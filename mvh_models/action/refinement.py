@@ -36,10 +36,11 @@ class RefinedGraph(nn.Module):
     def forward(self, x: Features) -> Features:
         _, groups, clips, frames, joints = x.shape
         # The published code projects every frame and then averages, which is the same at many times the cost.
-        queries, keys = mix(self.relate, x.mean(3), self.relate_bias).view(2, SUBSETS, -1, groups * clips, joints)
+        related = mix(self.relate, x.sum(3) / frames, self.relate_bias)
+        queries, keys = related.view(2, SUBSETS, -1, groups * clips, joints)
         relations = torch.tanh(queries[..., None, :] - keys[..., None])
         # As two more relations, the shared graph and the bias need no passes of their own over every channel's graph.
-        shared = self.topology.mT[:, None, None].expand(-1, 1, groups * clips, -1, -1)
+        shared = self.topology.mT.to(relations.dtype)[:, None, None].expand(-1, 1, groups * clips, -1, -1)
         relations = torch.cat([relations, torch.ones_like(shared), shared], 1).flatten(2)
         refine = self.alpha * torch.cat([self.refine, self.refine_bias], 2)
         refine = torch.cat([refine, torch.ones_like(self.refine_bias)], 2)

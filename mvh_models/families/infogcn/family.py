@@ -32,7 +32,7 @@ class AttendingGraph(nn.Module):
         queries, keys = rearrange(self.relate(self.norm(poses)), "f v (two h d) -> two f h v d", two=2, h=HEADS)
         # With the senders on an outer axis the softmax is vectorised over the receivers and heads.
         affinity = rearrange(queries * keys.shape[-1] ** -0.5 @ keys.mT, "f h u v -> f v (u h)")
-        graphs = affinity.softmax(1) * rearrange(self.topology, "h u v -> v (u h)")
+        graphs = affinity.softmax(1) * rearrange(self.topology, "h u v -> v (u h)").to(affinity.dtype)
         gathered = (graphs.mT @ poses).view(-1, self.values.shape[1])
         return torch.addmm(self.values_bias.sum(0)[:, None], self.values, gathered.T).view(-1, *x.shape[1:])
 
@@ -57,7 +57,8 @@ class BottleneckNetwork(Network):
         self.register_buffer("prior", nn.init.orthogonal_(torch.empty(net.classes, width), PRIOR_GAIN))
 
     def _encoded(self, x: Features) -> Float[Tensor, "groups clips width"]:
-        embedded = mix(self.embedding.weight, x, self.embedding.bias) + self.places[:, None, None, None]
+        embedded = mix(self.embedding.weight, x, self.embedding.bias)
+        embedded = embedded + self.places[:, None, None, None].to(embedded.dtype)
         return relu(self.hidden(self.blocks(self.norm(embedded)).mean((3, 4)).movedim(0, -1)))
 
     def forward(self, x: Features) -> Logits:
