@@ -25,7 +25,6 @@ from mvh_models.data.capture import Capture
 from mvh_models.data.views import spread
 from mvh_models.errors import UserError
 from mvh_models.family import Case, Evaluation, Family, Losses, Phase, Stage, TrainingSet
-from mvh_models.geometry.precision import is_good_at_bf16
 from mvh_models.io.outputs import Outputs
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.nn.optimizers import Muon, warm_then_decay
@@ -79,9 +78,8 @@ class Recogniser(Family):
 
     def logits(self, points: Clips) -> dict[str, Float[Tensor, "clips actions"]]:
         """Of each stream, and under "" their weighted mean."""
-        with torch.autocast(self.device.type, torch.bfloat16, is_good_at_bf16(self.device)):
-            every = {name: network(self._input(points[None], name)) for name, network in self.streams.items()}
-        each = {name: logits[0, :, : len(self.actions)].float() for name, logits in every.items()}
+        known = len(self.actions)
+        each = {name: network(self._input(points[None], name))[0, :, :known] for name, network in self.streams.items()}
         total = torch.stack([ENSEMBLE[name] * logits for name, logits in each.items()]).sum(0)
         return {"": total / sum(ENSEMBLE[name] for name in each), **each}  # type: ignore[dict-item]
 

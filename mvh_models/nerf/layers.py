@@ -8,8 +8,13 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 
+def lowered(x: Tensor) -> Tensor:
+    """In autocast's type, if it is on. An operation on mixed types copies its operands, and gives fp32."""
+    return x.to(torch.get_autocast_dtype(x.device.type)) if torch.is_autocast_enabled(x.device.type) else x
+
+
 def _product(weight: Tensor, x: Tensor, start: Tensor | None) -> Tensor:
-    weights = weight.expand(len(x), -1, -1)
+    weights = lowered(weight).expand(len(x), -1, -1)
     return torch.bmm(weights, x) if start is None else torch.baddbmm(start, weights, x)
 
 
@@ -51,7 +56,7 @@ def moments(x: Float[Tensor, "views c n"], weights: Tensor | float) -> Float[Ten
     """The weighted mean over views, and the variance."""
     mean = (x * weights).sum(0, keepdim=True)
     strays = x - mean
-    return torch.cat([mean, (strays * strays * weights).sum(0, keepdim=True)], 1)
+    return torch.cat([mean, (strays * weights).mul_(strays).sum(0, keepdim=True)], 1)
 
 
 class Comparison(nn.Module):

@@ -90,8 +90,8 @@ class NerfRequest(TurntableRequest):
     usual_views = (4, 90)
     views: Annotated[tuple[str, ...], Field(max_length=MOST_VIEWS)] = ()
     """Two or more cameras, separated by commas; by default four around the person."""
-    size: VideoSide = 256
-    """Side of the turntable, in pixels."""
+    size: VideoSide = 192
+    """Side of the turntable, in pixels. The bundled models see crops of 192."""
     video_frames: Annotated[int, Field(ge=1, le=720)] = 24
     """Length of the turntable, at 12 frames a second."""
     memory_mb: Annotated[int, Field(ge=16, le=65536)] = MEMORY_MB

@@ -83,6 +83,21 @@ def _load_network(folder: Path) -> Any:
     return network.float()
 
 
+class _FrozenNorm(nn.Module):
+    """One pass in the maps' own type. transformers' takes two, and turns bf16 into fp32."""
+
+    def __init__(self, published: nn.Module) -> None:
+        super().__init__()
+        for name, values in published.named_buffers():
+            self.register_buffer(name, values)
+
+    def forward(self, maps: Float[Tensor, "n c h w"]) -> Float[Tensor, "n c h w"]:
+        weight, bias, mean, variance = map(self.get_buffer, ("weight", "bias", "running_mean", "running_var"))
+        scale = weight * (variance + 1e-5).rsqrt()
+        shift, scale = torch.stack([bias - mean * scale, scale]).to(maps.dtype)[..., None, None]
+        return torch.addcmul(shift, maps, scale)
+
+
 class PersonFinder(nn.Module):
     """A detector, and how it is shown pictures. They are resized to about `side` squared pixels."""
 
@@ -90,6 +105,9 @@ class PersonFinder(nn.Module):
         from transformers.utils.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
         super().__init__()
+        for name, module in list(network.named_modules()):
+            if type(module).__name__.endswith("FrozenBatchNorm2d"):
+                network.set_submodule(name, _FrozenNorm(module))
         self.network, self.side, config, given = network.eval(), side, network.config, preprocessing or {}
         if not (classes := [index for index, name in config.id2label.items() if name.lower() == "person"]):
             raise ValueError("it has no class named person")

@@ -17,10 +17,9 @@ from mvh_models.families.gpnerf.anchors import anchors_on
 from mvh_models.families.gpnerf.body_volume import BodyVolume, Volume, level_channels
 from mvh_models.families.gpnerf.heads import Colour, Density
 from mvh_models.families.gpnerf.settings import GPNeRFRequest, GPNeRFSettings
-from mvh_models.geometry.batch import map_tensors
 from mvh_models.nerf.dataset import Bodies
 from mvh_models.nerf.family import Nerf
-from mvh_models.nerf.layers import moments
+from mvh_models.nerf.layers import lowered, moments
 from mvh_models.nerf.rays import Spans, even_shares
 from mvh_models.nerf.scene import Anchors, Scene
 from mvh_models.nerf.settings import NerfRequest
@@ -45,7 +44,7 @@ class GPNeRF(Nerf):
             raise UserError("gpnerf needs the fitted body. Give `reconstruct` the result of `body_of(capture, frame)`.")
         net = self.settings.net
         sight = Sight.of(scene, net.hints)
-        features = self.encoder(sight.pictures)
+        features = self.encoder(sight.pictures).float()
         on_body = read(features, sight.place(scene.body.points.T)[0])
         volume = self.volume(scene.body, scene.sources.cube.side, on_body)
         each_view = 4 * channels(net) + 4 * net.width + 16
@@ -59,18 +58,20 @@ class GPNeRF(Nerf):
         depths = spans.depths(even_shares(spans, net.samples, jitter))
         points = rays.at(depths)
         seen = sight(features, rays, points)
-        pooled = moments(seen.values, 1 / len(seen.values))
+        values = lowered(seen.values)
+        pooled = moments(values, 1 / len(values))
         directions = normalize(rays.directions, dim=1).T.repeat_interleave(net.samples, 1)
         densities = self.density(volume(points.flatten(1), directions), pooled) * seen.valid.amax(0)[0]
         weights = endings(densities.view_as(depths))
 
         # One order for a whole ray; with too few sources, they are repeated.
         ranked = seen.turn[:, 3].unflatten(1, depths.shape).mean(2).argsort(dim=0, descending=True, stable=True)
-        order = ranked[torch.arange(net.nearest, device=ranked.device) % len(ranked)].repeat_interleave(net.samples, 1)
+        order = ranked[torch.arange(net.nearest, device=ranked.device) % len(ranked)]
+        order, inputs = order.repeat_interleave(net.samples, 1)[:, None], (values, seen.turn, pooled)
         if jitter is not None:
-            return [composite(weights, depths, self.colour(seen, pooled, order))]
+            return [composite(weights, depths, self.colour(*inputs, order))]
         shown = (weights.flatten() > FAINTEST).nonzero()[:, 0]
-        found = self.colour(map_tensors(seen, lambda x: x[..., shown]), pooled[..., shown], order[:, shown])
+        found = self.colour(*(x.gather(2, shown.expand(*x.shape[:2], -1)) for x in (*inputs, order)))
         return [composite(weights, depths, weights.new_zeros(3, weights.numel()).index_copy(1, shown, found))]
 
     def bodies(self, captures: Sequence[Capture]) -> Bodies:

@@ -1,13 +1,13 @@
 """Density from the body's volume and the sources' agreement, and colour from the nearest sources."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mvh_models.families.gpnerf.body_volume import level_channels
 from mvh_models.families.gpnerf.settings import NetSettings
-from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers
-from mvh_models.nerf.sight import Seen, channels
+from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers, lowered
+from mvh_models.nerf.sight import channels
 
 
 class Density(nn.Module):
@@ -30,11 +30,11 @@ class Colour(nn.Module):
         self.paint = layers(net.nearest * width, width, width // 2, 3 + net.blend, quick=net.quick, bare_end=True)
         self.blend = layers(width + 4, width // 2, 1, quick=net.quick, bare_end=True) if net.blend else None
 
-    def forward(self, seen: Seen, pooled: Float[Tensor, "1 d n"], order: Tensor) -> Float[Tensor, "3 n"]:
-        """`order` has each sample's `nearest` sources."""
-        values, turn = (
-            part.gather(0, order[:, None].expand(-1, part.shape[1], -1)) for part in (seen.values, seen.turn)
-        )
+    def forward(
+        self, values: Tensor, turn: Tensor, pooled: Float[Tensor, "1 d n"], order: Int[Tensor, "nearest 1 n"]
+    ) -> Float[Tensor, "3 n"]:
+        """`values` and `turn` are those of `Seen`, and `order` has each sample's nearest sources."""
+        values, turn = (part.gather(0, order.expand(-1, part.shape[1], -1)) for part in (values, lowered(turn)))
         x = self.compare(values, pooled)
         x = x + self.refine(x / self.nearest)
         painted = self.paint(x.flatten(0, 1)[None]).float()

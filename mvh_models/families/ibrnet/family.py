@@ -27,7 +27,7 @@ class IBRNet(Nerf):
     def forward(self, scene: Scene) -> Field:
         net = self.settings.net
         sight = Sight.of(scene, net.hints)
-        features = [part.contiguous() for part in self.encoder(sight.pictures).split(net.features, 1)]
+        features = [part.float().contiguous() for part in self.encoder(sight.pictures).split(net.features, 1)]
         numbers = (len(sight.maps) + 1) * (4 * channels(net) + 4 * net.width + 16) + 2 * net.heads * self.samples
         return Field(scene, partial(self.trace, sight, features), 4 * numbers * self.samples)
 

@@ -1,14 +1,13 @@
 """From what the sources show along a ray to densities, and to colours blended from the sources' own."""
 
 import torch
-from einops import rearrange
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
 from mvh_models.families.ibrnet.settings import NetSettings
-from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers, moments
+from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers, lowered, moments
 from mvh_models.nerf.sight import Seen, channels
+from mvh_models.nn.transformer import attend
 
 
 def _shares(weights: Float[Tensor, "views 1 n"]) -> Float[Tensor, "views 1 n"]:
@@ -26,11 +25,8 @@ class RayAttention(nn.Module):
         """A sample that does not ask attends to all alike."""
         places, pairs = (torch.arange(length, device=x.device) for length in (x.shape[1], x.shape[2] // 2))
         angles = places[:, None] / 10000 ** (pairs / len(pairs))
-        x = x + torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
-        parts = self.query(x) * asks, self.key(x), self.value(x)
-        query, key, value = (rearrange(part, "r s (h c) -> r h s c", h=self.heads) for part in parts)
-        mixed = scaled_dot_product_attention(query.to(key.dtype), key, value)
-        return self.norm(x + self.out(rearrange(mixed, "r h s c -> r s (h c)")))
+        x = x + torch.stack([angles.sin(), angles.cos()], -1).flatten(1).to(x.dtype)
+        return self.norm(x + self.out(attend(self.query(x) * asks, self.key(x), self.value(x), self.heads)))
 
 
 class Head(nn.Module):
@@ -50,18 +46,19 @@ class Head(nn.Module):
             self.direction.get_parameter("2.weight").mul_(0.1)
 
     def forward(self, seen: Seen, rays: int) -> tuple[Float[Tensor, "rays samples"], Float[Tensor, "3 n"]]:
-        x = seen.values + self.direction(seen.turn)
+        turn, valid = lowered(seen.turn), lowered(seen.valid)
+        x = lowered(seen.values) + self.direction(turn)
         nearness = (self.sharpness.abs() * (seen.turn[:, 3:] - 1)).exp()
-        weights = _shares((nearness - nearness.amin(0)) * seen.valid)
+        weights = lowered(_shares((nearness - nearness.amin(0)) * seen.valid))
         x = self.compare(x, moments(x, weights))
         change, gate = self.gate(x * weights).split(x.shape[1], 1)
         x = x + change
-        visible = self.visibility(x * (gate.sigmoid() * seen.valid)).sigmoid() * seen.valid
+        visible = self.visibility(x * (gate.sigmoid() * valid)).sigmoid() * valid
         weights = _shares(visible)
         shape = self.geometry(torch.cat([moments(x, weights), weights.mean(0, keepdim=True)], 1))
 
         witnesses = seen.valid.sum(0).view(rays, -1)
         shape = self.attention(shape[0].T.reshape(*witnesses.shape, -1), witnesses[..., None] > 1)
         raw = self.density(shape.flatten(0, 1).T[None]).view_as(witnesses)
-        logits = self.blend(torch.cat([x, visible, seen.turn], 1)).float().masked_fill(seen.valid == 0, -1e9)
+        logits = self.blend(torch.cat([x, visible, turn], 1)).float().masked_fill(seen.valid == 0, -1e9)
         return as_density(raw, self.quick) * (witnesses > 0), (seen.values[:, :3] * logits.softmax(0)).sum(0)
