@@ -120,12 +120,13 @@ class AdversarialFamily(Family):
         muon.param_groups[1]["lr"] *= MUON_PACE
         return muon
 
-    def _verdicts(self, pictures: Sequence[Maps], batch: Group, chance: Chance) -> Float[Tensor, "judges n"]:
-        probability, labels = min(float(self.augmentation), self.settings.augment), self.conditions(batch)
-        pairs = zip(self.judges(), pictures, strict=False)
-        return torch.stack(
-            [judge(augmented(x, chance, probability), labels, self.settings.group) for judge, x in pairs]
-        )
+    def _verdicts(self, batch: Group, chance: Chance, *sets: Sequence[Maps]) -> Float[Tensor, "judges n"]:
+        """Each set has pictures for every judge in play, which sees all its pictures in one pass."""
+        probability = min(float(self.augmentation), self.settings.augment)
+        labels = self.conditions(batch).repeat(len(sets), 1)
+        changed = [[augmented(x, chance, probability) for x in pictures] for pictures in sets]
+        shown = zip(self.judges(), *changed, strict=False)
+        return torch.stack([judge(torch.cat(parts), labels, self.settings.group) for judge, *parts in shown])
 
     def _drawn(self, batch: Group, chance: Chance) -> Fakes:
         return self._copies(batch, chance, self.settings.group // 2) if self.encoder else self.fakes(batch, chance)
@@ -136,20 +137,20 @@ class AdversarialFamily(Family):
         if not self.settings.fresh_fakes:
             self.leftovers.keep(batch, fakes.pictures)
         with held(*self.judges()):
-            verdicts = self._verdicts(fakes.pictures, batch, chance)
+            verdicts = self._verdicts(batch, chance, fakes.pictures)
         return Losses({"fake": softplus(-verdicts).mean(1).sum(), **fakes.penalties})
 
     def discriminator_loss(self, batch: Group, step: int) -> Losses:
         chance = batch.chance(1)
         source = chance if self.settings.fresh_fakes else batch.chance(0)
         fakes = self.leftovers.take(batch, lambda: self._drawn(batch, source).pictures)
-        fake, real = (self._verdicts(pictures, batch, chance) for pictures in (fakes, self.reals(batch)))
+        fake, real = self._verdicts(batch, chance, fakes, self.reals(batch)).chunk(2, 1)
         logged = {"real_sign": real[0].sign().mean(), "augmentation": self.augmentation.clone()}
         return Losses({"fake": softplus(fake).mean(1).sum(), "real": softplus(-real).mean(1).sum()}, logged)
 
     def r1_loss(self, batch: Group, step: int) -> Losses:
         reals = [pictures.requires_grad_() for pictures in self.reals(batch)]
-        verdicts = self._verdicts(reals, batch, batch.chance(2))
+        verdicts = self._verdicts(batch, batch.chance(2), reals)
         slopes = torch.autograd.grad(verdicts.sum(), reals, create_graph=True)
         steepness = sum(slope.square().sum((1, 2, 3)).mean() for slope in slopes)
         return Losses({"penalty": self.settings.r1 / 2 * self.settings.r1_every * steepness + 0 * verdicts.mean()})

@@ -111,7 +111,7 @@ class Modulated(nn.Module):
         scales, shifts = ((GAIN * part).to(x.dtype)[..., None, None] for part in ((energies + 1e-8).rsqrt(), self.bias))
         if self.places is not None:
             shifts = shifts + self.places.view(1, *x.shape[2:], -1).movedim(-1, 1).to(x.dtype)
-        x = x * scales + shifts + (GAIN * self.noise_strength * noise).to(x.dtype)
+        x = (x * scales).add_(shifts).add_((GAIN * self.noise_strength * noise).to(x.dtype))
         return _limited(leaky_relu(x, SLOPE, inplace=True), self.clamp)
 
 

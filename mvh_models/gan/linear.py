@@ -1,13 +1,13 @@
 """Fixed linear maps that penalties can differentiate twice. PyTorch's own second derivatives of them are slow."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import conv2d, conv_transpose2d, grid_sample
+from torch.nn.functional import conv2d, grid_sample, interpolate
 
 from mvh_models.geometry.precision import full_precision
 
@@ -26,23 +26,34 @@ class _Linear(torch.autograd.Function):
         return _Linear.apply(gradient, *ctx.maps), None, None
 
 
-def _filtered(convolve: Callable[..., Tensor], stride: int, padding: int, gain: float, x: Tensor) -> Tensor:
-    taps = x.new_tensor([1, 3, 3, 1])
-    kernel = (taps.outer(taps) * (gain / 64)).repeat(x.shape[1], 1, 1, 1)
-    return convolve(x.contiguous(memory_format=torch.channels_last), kernel, None, stride, padding, groups=x.shape[1])
+@cache
+def _kernel(taps: tuple[int, ...], gain: float, channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    row = torch.tensor(taps, dtype=dtype, device=device)
+    return (row.outer(row) * (gain / 64)).repeat(channels, 1, 1, 1)
+
+
+def _filtered(stride: int, padding: int, gain: float, x: Maps, taps: tuple[int, ...] = (1, 3, 3, 1)) -> Maps:
+    kernel = _kernel(taps, gain, x.shape[1], x.dtype, x.device)
+    return conv2d(x.contiguous(memory_format=torch.channels_last), kernel, None, stride, padding, groups=x.shape[1])
+
+
+def _enlarged(gain: float, x: Maps) -> Maps:
+    """Repeating pixels is the factor [1, 1] of the filter. A transposed convolution by channel is far slower."""
+    repeated = interpolate(x.contiguous(memory_format=torch.channels_last), scale_factor=2)
+    return _filtered(1, 1, gain, repeated, (1, 2, 1))
 
 
 def blur(x: Maps, padding: int, gain: float = 1) -> Maps:
     """By [1, 3, 3, 1] each way."""
-    return _Linear.apply(x, *(partial(_filtered, conv2d, 1, border, gain) for border in (padding, 3 - padding)))
+    return _Linear.apply(x, partial(_filtered, 1, padding, gain), partial(_filtered, 1, 3 - padding, gain))
 
 
 def halved(x: Maps) -> Maps:
-    return _Linear.apply(x, *(partial(_filtered, convolve, 2, 1, 1) for convolve in (conv2d, conv_transpose2d)))
+    return _Linear.apply(x, partial(_filtered, 2, 1, 1), partial(_enlarged, 1))
 
 
 def doubled(x: Maps) -> Maps:
-    return _Linear.apply(x, *(partial(_filtered, convolve, 2, 1, 4) for convolve in (conv_transpose2d, conv2d)))
+    return _Linear.apply(x, partial(_enlarged, 4), partial(_filtered, 2, 1, 4))
 
 
 def warped(x: Maps, grid: Float[Tensor, "n h w 2"]) -> Maps:

@@ -18,7 +18,8 @@ LABEL_LAYERS = 8
 
 def mixed_styles(mapping: Mapping, slots: int, labels: Labels, chance: Chance, mixing: float) -> Styles:
     """In a share of `mixing`, the slots from a random one on come from another latent."""
-    first, second = (mapping(chance.normal(mapping.latent), labels)[:, None] for _ in range(2))
+    latents = torch.cat([chance.normal(mapping.latent) for _ in range(2)])
+    first, second = mapping(latents, labels.repeat(2, 1))[:, None].chunk(2)
     cuts = (1 + chance.uniform(1, 1) * (slots - 1)).floor() + slots * (chance.uniform(1, 1) >= mixing)
     return torch.where(torch.arange(slots, device=cuts.device)[:, None] < cuts, first, second)
 

@@ -5,18 +5,21 @@ from itertools import pairwise
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, layer_norm
+from torch.nn.functional import avg_pool2d, batch_norm, layer_norm, pad
 
 from mvh_models.data.white import WHITE
 from mvh_models.families.cyclegan.settings import CycleNet
+from mvh_models.geometry.precision import full_precision
 
 Pictures = Float[Tensor, "n 3 h w"]
 
 
 class InstanceNorm(nn.Module):
-    """Faster than PyTorch's, and it leaves the channels last."""
+    """Faster than PyTorch's, and it leaves the channels last. A CPU is slow to transpose, and takes pictures singly."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu:
+            return torch.cat([batch_norm(one, None, None, training=True) for one in x.split(1)])
         return layer_norm(x, x.shape[2:]).contiguous(memory_format=torch.channels_last)
 
 
@@ -24,8 +27,10 @@ def _normalised(convolution: nn.Module) -> list[nn.Module]:
     return [convolution, InstanceNorm()]
 
 
-def _reflected(inputs: int, outputs: int, side: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, side, padding=side // 2, padding_mode="reflect")
+class Reflected(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        """Autocast would pad a copy in fp32."""
+        return super().forward(full_precision(pad)(x, [self.kernel_size[0] // 2] * 4, "reflect"))
 
 
 def _initialise(module: nn.Module) -> None:
@@ -37,7 +42,7 @@ def _initialise(module: nn.Module) -> None:
 class Block(nn.Sequential):
     def __init__(self, width: int) -> None:
         super().__init__(
-            *_normalised(_reflected(width, width, 3)), nn.ReLU(), *_normalised(_reflected(width, width, 3))
+            *_normalised(Reflected(width, width, 3)), nn.ReLU(inplace=True), *_normalised(Reflected(width, width, 3))
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -48,14 +53,14 @@ class Translator(nn.Module):
     def __init__(self, net: CycleNet) -> None:
         super().__init__()
         steps = list(pairwise([net.width, 2 * net.width, 4 * net.width]))
-        down = [_reflected(3, net.width, 7), *(nn.Conv2d(narrow, wide, 3, 2, 1) for narrow, wide in steps)]
+        down = [Reflected(3, net.width, 7), *(nn.Conv2d(narrow, wide, 3, 2, 1) for narrow, wide in steps)]
         up = [nn.ConvTranspose2d(wide, narrow, 3, 2, 1, 1) for narrow, wide in reversed(steps)]
         self.layers = nn.Sequential(
-            *(layer for convolution in down for layer in (*_normalised(convolution), nn.ReLU())),
+            *(layer for convolution in down for layer in (*_normalised(convolution), nn.ReLU(inplace=True))),
             *(Block(4 * net.width) for _ in range(net.blocks)),
-            *(layer for convolution in up for layer in (*_normalised(convolution), nn.ReLU())),
+            *(layer for convolution in up for layer in (*_normalised(convolution), nn.ReLU(inplace=True))),
         )
-        self.out, self.residual = _reflected(net.width, 3, 7), net.residual
+        self.out, self.residual = Reflected(net.width, 3, 7), net.residual
         self.apply(_initialise)
         if net.residual:
             nn.init.normal_(self.out.weight, std=1e-3)
