@@ -15,7 +15,7 @@ from mvh_models.engine.datasets import open_splits
 from mvh_models.engine.machine import best_device
 from mvh_models.engine.optimization import StageOptimizer
 from mvh_models.gan.chance import Chance
-from mvh_models.geometry.batch import stack, to_device
+from mvh_models.geometry.batch import map_tensors, stack, to_device
 from mvh_models.metrics.scorer import ImageScorer
 from mvh_models.zoo.downloads import is_at_hand
 from mvh_models.zoo.folder import save_model
@@ -32,12 +32,13 @@ for name, words in {}.items():
 
 
 def command(name, out):
-    # Each of two ranks has fewer threads than a lone process, and would round differently.
+    # With one thread and one sample at a time, two ranks round as a lone process does.
     return [
         "train",
         f"model={name}",
         "preset=test",
         "train.batch_size=3",
+        "train.micro_batch=1",
         "train.threads=1",
         "train.save_every=2",
         f"out={out}",
@@ -64,7 +65,7 @@ def shared(request, tmp_path_factory):
     names = [item.callspec.params["name"] for item in request.session.items if "shared" in item.fixturenames]
     for name in names:
         assert main([*command(name, folder / name), "train.max_hours=1e-9"]) == 0
-    series = {name: [*command(name, folder / name), "train.micro_batch=1"] for name in names}
+    series = {name: command(name, folder / name) for name in names}
     (folder / "series.py").write_text(SERIES.format(series))
     return folder, finish(launch(folder / "series.py", ranks=2))
 
@@ -99,21 +100,33 @@ def test_the_loss_falls_and_reaches_every_parameter(name, depth):
             assert losses[-1] < 0.97 * losses[0]
 
 
+def outcomes(batches, parts=1):
+    """Each phase's terms and gradient, accumulated over the parts of its batch."""
+    for stage, batch in batches:
+        for phase in stage.phases:
+            pieces = [map_tensors(batch, lambda x, part=part: x.chunk(parts)[part]) for part in range(parts)]
+            found = [phase.loss(piece, 0).terms for piece in pieces]
+            terms = {key: sum(each[key] for each in found).cpu() / parts for key in found[0]}
+            parameters = [p for group in stage.optimizers()[phase.optimizer].param_groups for p in group["params"]]
+            yield terms, torch.cat([g.flatten() for g in torch.autograd.grad(sum(terms.values()), parameters)]).cpu()
+
+
+def assert_same_outcomes(first, second):
+    for (expected, wanted), (terms, gradient) in zip(first, second, strict=True):
+        torch.testing.assert_close(terms, expected, rtol=1e-3, atol=1e-5)
+        assert (gradient - wanted).norm() <= 0.01 * wanted.norm()
+
+
+@cpu_only
+def test_accumulating_gives_the_whole_batchs_losses_and_gradients(name):
+    assert_same_outcomes(*(outcomes(family_and_batches(name)[1], parts) for parts in (1, 2)))
+
+
 @pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 def test_the_gpu_gives_the_cpus_losses_and_gradients(name, monkeypatch):
     monkeypatch.setattr(Chance, "__init__", partialmethod(Chance.__init__, portable=True))
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-
-    def results(device):
-        for stage, batch in family_and_batches(name, device)[1]:
-            for phase in stage.phases:
-                terms, groups = phase.loss(batch, 0).terms, stage.optimizers()[phase.optimizer].param_groups
-                gradients = torch.autograd.grad(sum(terms.values()), [p for group in groups for p in group["params"]])
-                yield terms, torch.cat([gradient.flatten() for gradient in gradients]).cpu()
-
-    for (expected, wanted), (terms, gradient) in zip(results("cpu"), results(DEVICE), strict=True):
-        torch.testing.assert_close(terms, expected, rtol=1e-3, atol=1e-5, check_device=False)
-        assert (gradient - wanted).norm() <= 0.01 * wanted.norm()
+    assert_same_outcomes(*(outcomes(family_and_batches(name, device)[1]) for device in ("cpu", DEVICE)))
 
 
 @cpu_only
@@ -176,7 +189,7 @@ def test_two_ranks_match_one(name, whole, shared):
     """Three samples are shared unevenly, and the run changes its number of ranks after the first step."""
     folder, printed = shared
     assert f"{name} ended with 0" in printed and "2 x CPU" in printed, printed
-    assert_same_weights(whole(name), folder / name, atol=5e-5)
+    assert_same_weights(whole(name), folder / name, atol=1e-6)
     for one, two in zip(log_of(whole(name)), log_of(folder / name), strict=True):
         ignored = MEASURED | {"stage": 0}
         assert two | ignored == pytest.approx(one | ignored, rel=1e-3, abs=1e-5)

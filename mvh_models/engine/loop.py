@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from copy import deepcopy
 from itertools import accumulate
+from math import ceil
 
 import torch
 from torch import Tensor
@@ -60,7 +61,7 @@ class Trainer:
     def train(self, dataset: TrainingSet, validation: Sequence[Case], deadline: float) -> bool:
         """Returns whether the last step was reached, and not a signal or `deadline` on the monotonic clock."""
         loop, runtime = self.settings.train, self.runtime
-        first, last = (loop.batch_size * rank // runtime.ranks for rank in (runtime.rank, runtime.rank + 1))
+        first, last = (ceil(loop.batch_size * rank / runtime.ranks) for rank in (runtime.rank, runtime.rank + 1))
         workers = min(runtime.cores, MOST_WORKERS) if runtime.device.type == "cuda" else 0
         workers = workers if loop.workers is None else loop.workers
         loader = Loader(dataset, self.settings.seed, loop.batch_size, range(first, last), workers)

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, batch_norm, layer_norm, pad
+from torch.nn.functional import avg_pool2d, layer_norm, pad
 
 from mvh_models.data.white import WHITE
 from mvh_models.families.cyclegan.settings import CycleNet
@@ -15,11 +15,9 @@ Pictures = Float[Tensor, "n 3 h w"]
 
 
 class InstanceNorm(nn.Module):
-    """Faster than PyTorch's, and it leaves the channels last. A CPU is slow to transpose, and takes pictures singly."""
+    """Faster than PyTorch's, and it leaves the channels last."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cpu:
-            return torch.cat([batch_norm(one, None, None, training=True) for one in x.split(1)])
         return layer_norm(x, x.shape[2:]).contiguous(memory_format=torch.channels_last)
 
 
