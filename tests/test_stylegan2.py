@@ -96,6 +96,7 @@ def test_a_mirrored_picture_has_a_mirrored_camera(people):
 @pytest.mark.parametrize("more", [[], ["model.net.encoder=true", "model.fresh_fakes=false"]])
 def test_augmentation_is_capped_and_ranks_agree_on_it_and_the_path_length(mvh, tmp_path, more):
     words = [*TRAIN[1:], "model.augment=0.25", "train.steps=12", "train.threads=1", "model.rate=0.02", *more]
+    words += ["train.micro_batch=1"]
     assert "Augmentation has reached" in mvh("train", *words, "out=one")
     finish(launch("train.py", *words, f"out={tmp_path / 'two'}", ranks=2))
     assert max(row["discriminator/augmentation"] for row in log_of("one")) == 0.25
