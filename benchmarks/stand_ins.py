@@ -71,7 +71,7 @@ def without_downloads(settings: RunSettings) -> dict[str, Any]:
     from mvh_models.metrics.lpips import SOURCE
 
     given, name = dump(settings), settings.model.name
-    changes: dict[str, Any] = {key: None for key in ("model.start", "model.net.weights") if given.get(key)}
+    changes: dict[str, Any] = {"model.net.weights": None} if given.get("model.net.weights") else {}
     if given.get("model.perceptual") and not SOURCE.is_cached():
         changes["model.perceptual"] = 0
     return changes | ({WRITERS[name][0]: str(stand_in(name))} if settings.model.borrowed() else {})

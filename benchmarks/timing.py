@@ -4,20 +4,9 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from mvh_models.config import DataSettings, PeopleSettings, build
-from mvh_models.data.capture import Capture
-from mvh_models.engine.datasets import open_splits
-from mvh_models.engine.machine import keep_freed_memory
-from mvh_models.engine.recipe import preset_values, run_settings_type
-from mvh_models.family import Family
-from mvh_models.geometry.batch import stack
-from mvh_models.zoo.registry import build_family
 
 LATE = 10_000
 """A step from which every loss counts."""
@@ -52,28 +41,3 @@ def seconds_per_step(loss: Callable[[], Tensor], optimizer: torch.optim.Optimize
         assert norm.isfinite()
         times.append(time.perf_counter() - started)
     return statistics.median(times[1:])
-
-
-def paper_family(name: str) -> Family:
-    """With random weights."""
-    torch.manual_seed(0)
-    return build_family(build(run_settings_type(name), preset_values(name, "paper", finetune=False)).model)
-
-
-def person() -> Capture:
-    return open_splits(DataSettings(people=PeopleSettings(held_out=1, size=768)), wanted=["test"]).test[0]
-
-
-def one_sample(family: Family) -> Any:
-    return stack([family.training_set([person()]).draw(0, np.random.default_rng(0), "")[1]])
-
-
-def our_step(family: Family, bf16: bool, steps: int) -> float:
-    (stage,), batch = family.stages(steps), one_sample(family)
-    keep_freed_memory()  # As training does.
-
-    def loss() -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, bf16):
-            return torch.stack([term.float() for term in stage.phases[0].loss(batch, LATE).terms.values()]).sum()
-
-    return seconds_per_step(loss, stage.optimizers()["main"], steps)

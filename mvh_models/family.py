@@ -119,6 +119,8 @@ class Family(nn.Module, ABC):
     paper_needs: tuple[Part, ...] = ()
     """The parts of MVHumanNet++ outside its main tree that the published recipe uses."""
     runs_on_mps = False
+    channels_last = True
+    """The layout of its convolutions' weights, which both oneDNN and cuDNN prefer."""
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()

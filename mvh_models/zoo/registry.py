@@ -241,12 +241,12 @@ def find_family(name: str) -> Entry:
 
 
 def build_family(settings: ModelSettings) -> "Family":
-    """With fresh random weights. Convolutions are channels-last, which both oneDNN and cuDNN prefer."""
+    """With fresh random weights."""
     import torch
 
     entry = find_family(settings.name)
     family = entry._resolve(entry.family)(settings)
     layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-    for parameter in family.parameters():
+    for parameter in family.parameters() if family.channels_last else ():
         parameter.data = parameter.data.to(memory_format=layouts.get(parameter.ndim, torch.preserve_format))
     return family

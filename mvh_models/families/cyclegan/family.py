@@ -35,7 +35,7 @@ MOST_PICTURES, WIDEST = 1000, 4
 
 
 def _signed(pictures: Pictures) -> Pictures:
-    return (2 * pictures - 1).contiguous(memory_format=torch.channels_last)
+    return (2 * pictures - 1).contiguous()
 
 
 def _off(verdicts: Tensor, wanted: float) -> Tensor:
@@ -44,6 +44,7 @@ def _off(verdicts: Tensor, wanted: float) -> Tensor:
 
 class CycleGAN(Family):
     settings: CycleSettings
+    channels_last = False  # Every normalisation would transpose its maps twice.
 
     def __init__(self, settings: CycleSettings) -> None:
         super().__init__(settings)

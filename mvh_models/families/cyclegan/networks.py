@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 
-import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, layer_norm, pad
@@ -15,10 +14,8 @@ Pictures = Float[Tensor, "n 3 h w"]
 
 
 class InstanceNorm(nn.Module):
-    """Faster than PyTorch's, and it leaves the channels last."""
-
     def forward(self, x: Tensor) -> Tensor:
-        return layer_norm(x, x.shape[2:]).contiguous(memory_format=torch.channels_last)
+        return layer_norm(x, x.shape[2:])
 
 
 def _normalised(convolution: nn.Module) -> list[nn.Module]:
