@@ -250,7 +250,7 @@ class LoopSettings(Settings):
     clip: Positive | None = 1.0
     """Largest gradient norm."""
     workers: Natural | None = None
-    """Loader threads per process; by default up to 8 beside a GPU and none on a CPU."""
+    """Loader threads per process; by default up to 8 beside a GPU and one on a CPU."""
     threads: Count | None = None
     """Computing threads per process; by default its share of the cores, up to 16."""
     log_every: Count = 20

@@ -173,7 +173,7 @@ def test_resuming_is_exact(name, crash_at, mvh, monkeypatch, whole):
     unbroken = whole(name)
     monkeypatch.setattr(StageOptimizer, "step", crash_once)
     mvh(*command(name, "broken"), status=130)
-    assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command(name, "broken"), "train.workers=2")
+    assert f"Resuming after step {crash_at // 2 * 2} " in mvh(*command(name, "broken"), f"train.workers={crash_at % 3}")
     expected, found = ([row | MEASURED for row in log_of(run)] for run in (unbroken, "broken"))
     if ON_GPU:  # Its sums have no fixed order.
         losses = [[row[key] for row in log for key in row if key.endswith("loss")] for log in (found, expected)]

@@ -62,7 +62,7 @@ class Trainer:
         """Returns whether the last step was reached, and not a signal or `deadline` on the monotonic clock."""
         loop, runtime = self.settings.train, self.runtime
         first, last = (ceil(loop.batch_size * rank / runtime.ranks) for rank in (runtime.rank, runtime.rank + 1))
-        workers = min(runtime.cores, MOST_WORKERS) if runtime.device.type == "cuda" else 0
+        workers = min(runtime.cores, MOST_WORKERS) if runtime.device.type == "cuda" else 1
         workers = workers if loop.workers is None else loop.workers
         loader = Loader(dataset, self.settings.seed, loop.batch_size, range(first, last), workers)
         self.validation, self.deadline, self.saved_at = validation, deadline, time.monotonic()

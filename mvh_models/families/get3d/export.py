@@ -14,6 +14,8 @@ from mvh_models.render.textures import texels
 SPECK = 0.001
 """Pieces below this share of the volume are dropped, and with them hollows, whose volume is negative."""
 TEXELS_AT_ONCE = 2**18
+LARGEST_CHART = 0.05
+"""In square metres. Unwrapping spends most of its time on larger ones."""
 
 
 def _solid_faces(mesh: Mesh) -> Tensor:
@@ -28,7 +30,7 @@ def _unwrapped(mesh: Mesh, size: int) -> Layout:
     import xatlas
 
     atlas, charts, packing = xatlas.Atlas(), xatlas.ChartOptions(), xatlas.PackOptions()
-    packing.resolution, packing.padding = size, 2
+    packing.resolution, packing.padding, charts.max_chart_area = size, 2, LARGEST_CHART
     atlas.add_mesh(mesh.vertices.numpy(), mesh.faces.numpy())
     atlas.generate(charts, packing)
     _, faces, uv = atlas[0]
