@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -57,9 +58,10 @@ def _compile(capabilities: Collection[str], library: Path) -> None:
         command = [sys.executable, "-P", "-c", "import gsplat.cuda._backend"]
         errors = subprocess.run(command, env=os.environ | environment, capture_output=True, errors="replace").stderr
         if not (made := Path(scratch, MODULE, MODULE + SUFFIX)).is_file():
+            faults = "\n".join(dict.fromkeys(re.findall(r".{0,200}(?:error:|Killed).*", errors))) or errors[-1500:]
             raise UserError(
-                f"gsplat did not build. Check that nvcc is CUDA {torch.version.cuda}, like PyTorch; if memory ran "
-                f"out, set MAX_JOBS=2. The compiler's last words:\n{errors[-1500:]}"
+                f"gsplat did not build. Check that CUDA_HOME names a whole CUDA Toolkit {torch.version.cuda}, like "
+                f"PyTorch's; if memory ran out, set MAX_JOBS=2. The compiler said:\n{faults[:1500]}"
             )
         with atomic(library) as partial:
             shutil.copyfile(made, partial)
