@@ -18,7 +18,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         train, log = Path(__file__).parents[1] / "train.py", Path(folder, "metrics.jsonl")
         words = [*sys.argv[1:], "train.log_every=1", f"out={folder}"]
-        process, sizes = subprocess.Popen([sys.executable, train, *words], stdout=subprocess.DEVNULL), {}
+        process = subprocess.Popen([sys.executable, train, *words], stdout=subprocess.DEVNULL)
+        sizes: dict[int, float] = {}
         while process.poll() is None:
             if log.is_file():
                 pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])

@@ -59,6 +59,7 @@ def write_take(
     (folder / "videos").mkdir(parents=True)
     bystander = points[0] + (1.0, 0.9, 0)
     for view, (lens, start) in enumerate(zip(lenses, starts, strict=True)):
+        assert lens.size
         moments = range(start, len(points))
         frames = [np.full((*lens.size[::-1], 3), 4 * moment % 256, np.uint8) for moment in moments]
         write_video(folder / f"videos/{lens.name}.mp4", Video(frames, 25))
@@ -75,6 +76,7 @@ def write_take(
 
 def film_board(lens: Lens, board: Any, poses: Sequence[np.ndarray], inverted: bool) -> Iterator[np.ndarray]:
     """A board of 0.1 m squares, drawn at twice the size through the lens's distortion."""
+    assert lens.size
     columns, rows = board.getChessboardSize()
     printed = cv2.copyMakeBorder(board.generateImage((80 * columns, 80 * rows)), 40, 40, 40, 40, 0, value=255)
     grid = np.dstack(np.meshgrid(*(np.arange(2 * side) / 2 - 0.25 for side in lens.size))).reshape(-1, 1, 2)

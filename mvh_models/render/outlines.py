@@ -35,7 +35,7 @@ def _outermost_edges(xy: np.ndarray, faces: np.ndarray, covered: np.ndarray) -> 
     Each is given as the row, the left neighbour's column and the edge's two ends.
     """
     height, width = covered.shape
-    found = {(0, 0): (0.0, 0, 0)}  # From which Numba takes the types.
+    found: dict[tuple[int, int], tuple] = {(0, 0): (0.0, 0, 0)}  # From which Numba takes the types.
     found.clear()
     for face in range(len(faces)):
         for corner in range(3):

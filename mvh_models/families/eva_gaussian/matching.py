@@ -15,7 +15,8 @@ from mvh_models.geometry.precision import full_precision
 from mvh_models.nn.pixels import contiguous_gradient
 from mvh_models.render.threads import follow_torch_threads
 
-Array, Single = np.ndarray, np.float32
+Array = np.ndarray
+Single = np.float32
 Index = np.uint64
 """Unsigned, or each access is checked for counting from the end, and loops are not vectorised."""
 HALF, ONE = Single(0.5), Single(1)
@@ -47,7 +48,7 @@ def sampled_scores(queries: Tensor, keys: Tensor, places: Tensor, heads: int) ->
 
 
 @_serial
-def _corners(x: float, y: float, height: int, width: int, channels: int) -> tuple[bool, Any, Any]:
+def _corners(x: Any, y: Any, height: int, width: int, channels: int) -> tuple[Any, Any, Any]:
     """Whether a place touches the map, its four pixels' offsets in the map with a border, and their weights."""
     x, y = ((x + ONE) * Single(width) + ONE) * HALF, ((y + ONE) * Single(height) + ONE) * HALF
     inside = 0 < x < Single(width + 1) and 0 < y < Single(height + 1)
