@@ -10,6 +10,11 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
 import pytest
 import torch
 from jaxtyping import install_import_hook
+from threadpoolctl import threadpool_limits
+
+# Plug-ins load NumPy before that, with a thread for every core. It would round unlike the processes that tests start.
+if worker:
+    threadpool_limits(1, "blas")
 
 # Shapes in signatures are checked here, and cost nothing elsewhere.
 CHECKED = ["geometry.camera", "geometry.mesh", "metrics.image", "render.gaussians", "data.crop"]
