@@ -13,12 +13,11 @@ from pathlib import Path
 import torch
 from diffusers import AutoencoderKL, ControlNetModel, DDPMScheduler, UNet2DConditionModel
 from torch import Tensor
-from transformers import CLIPTextConfig, CLIPTextModel
+from transformers import CLIPTextModel
 
+from benchmarks.stand_ins import write_stable_diffusion
 from benchmarks.timing import seconds_per_step
 from mvh_models.config import build
-from mvh_models.diffusion.scratch import new_tokenizer
-from mvh_models.diffusion.settings import BackboneSettings
 from mvh_models.engine.machine import best_device, keep_freed_memory
 from mvh_models.families.pose_diffusion.dataset import TrainingSample
 from mvh_models.families.pose_diffusion.settings import PoseSettings
@@ -26,16 +25,6 @@ from mvh_models.geometry.batch import to_device
 from mvh_models.zoo.registry import build_family
 
 DEVICE = best_device()
-
-
-def write_base(folder: Path) -> None:
-    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 4, "up_block_types": ["UpDecoderBlock2D"] * 4}
-    text = CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12)
-    UNet2DConditionModel(cross_attention_dim=768).bfloat16().save_pretrained(folder / "unet")
-    AutoencoderKL(block_out_channels=(128, 256, 512, 512), layers_per_block=2, **blocks).save_pretrained(folder / "vae")
-    CLIPTextModel(text).save_pretrained(folder / "text_encoder")
-    new_tokenizer(BackboneSettings()).save_pretrained(folder / "tokenizer")
-    DDPMScheduler().save_pretrained(folder / "scheduler")
 
 
 def example(base: Path, batch: TrainingSample, steps: int) -> float:
@@ -96,7 +85,7 @@ def main() -> None:
         TrainingSample(pictures, torch.arange(count), maps, torch.randint(500, (count, 77)), noise, times), DEVICE
     )
     with tempfile.TemporaryDirectory() as folder:
-        write_base(Path(folder))
+        write_stable_diffusion(Path(folder))
         theirs = example(Path(folder), batch, options.steps)
         print(f"{DEVICE}, {size} px, batch {count}\nthe example's recipe: {theirs:.2f} s a step", flush=True)
         keep_freed_memory()  # As training does.

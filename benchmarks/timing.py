@@ -31,13 +31,13 @@ def peak_gb(device: torch.device) -> float:
 
 def seconds_per_step(loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer, steps: int) -> float:
     """The median after one step of warming up."""
-    times, parameters = [], [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    for _ in range(steps + 1):
-        started = time.perf_counter()
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+    def step() -> None:
         optimizer.zero_grad()
         loss().backward()
         norm = nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         assert norm.isfinite()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[1:])
+
+    return median_seconds(step, steps)

@@ -7,10 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-
-def lowered(x: Tensor) -> Tensor:
-    """In autocast's type, if it is on. An operation on mixed types copies its operands, and gives fp32."""
-    return x.to(torch.get_autocast_dtype(x.device.type)) if torch.is_autocast_enabled(x.device.type) else x
+from mvh_models.geometry.precision import lowered
 
 
 def _product(weight: Tensor, x: Tensor, start: Tensor | None) -> Tensor:

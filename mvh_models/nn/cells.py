@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
+from mvh_models.geometry.precision import lowered
+
 
 def block(side: int, device: torch.device) -> Int[Tensor, "cells 3"]:
     return torch.cartesian_prod(*[torch.arange(side, device=device)] * 3)
@@ -72,5 +74,5 @@ class _Convolution(torch.autograd.Function):
 
 def convolve(x: Float[Tensor, "n c"], weight: Float[Tensor, "out c 3 3 3"], neighbours: Tensor) -> Tensor:
     """A 3D convolution of a volume that is zero outside the cells, read at the cells."""
-    dtype = torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
-    return _Convolution.apply(x.to(dtype), weight.movedim(1, -1).flatten(1, 3).to(dtype), neighbours)
+    x = lowered(x)
+    return _Convolution.apply(x, weight.movedim(1, -1).flatten(1, 3).to(x.dtype), neighbours)

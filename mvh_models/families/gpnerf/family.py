@@ -17,9 +17,10 @@ from mvh_models.families.gpnerf.anchors import anchors_on
 from mvh_models.families.gpnerf.body_volume import BodyVolume, Volume, level_channels
 from mvh_models.families.gpnerf.heads import Colour, Density
 from mvh_models.families.gpnerf.settings import GPNeRFRequest, GPNeRFSettings
+from mvh_models.geometry.precision import lowered
 from mvh_models.nerf.dataset import Bodies
 from mvh_models.nerf.family import Nerf
-from mvh_models.nerf.layers import lowered, moments
+from mvh_models.nerf.layers import moments
 from mvh_models.nerf.rays import Spans, even_shares
 from mvh_models.nerf.scene import Anchors, Scene
 from mvh_models.nerf.settings import NerfRequest

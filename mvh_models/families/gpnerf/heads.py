@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from mvh_models.families.gpnerf.body_volume import level_channels
 from mvh_models.families.gpnerf.settings import NetSettings
-from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers, lowered
+from mvh_models.geometry.precision import lowered
+from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers
 from mvh_models.nerf.sight import channels
 
 

@@ -5,7 +5,8 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from mvh_models.families.ibrnet.settings import NetSettings
-from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers, lowered, moments
+from mvh_models.geometry.precision import lowered
+from mvh_models.nerf.layers import Comparison, as_density, density_layers, layers, moments
 from mvh_models.nerf.sight import Seen, channels
 from mvh_models.nn.transformer import attend
 
