@@ -1,5 +1,7 @@
 """The `mvh` command. Heavy libraries are imported only after the settings have been checked."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -24,6 +26,8 @@ COMMANDS = {
     "doctor": "Show devices, renderer and body files, and what to do about each gap",
 }
 HELP_FLAGS = ("--help", "-h")
+
+atexit.register(gc.freeze)  # Or the last collection spends half a second on the libraries' objects.
 
 
 def _dispatch(words: list[str]) -> int:

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from mvh_models.geometry.camera import Camera
 from mvh_models.nerf.rays import Rays, Spans, bounds, probe
 from mvh_models.nerf.scene import Scene
+from mvh_models.nn.threads import shared_out, workers_on
 
 PROBE_BYTES = 48
 """What a step of `probe` takes at most."""
@@ -63,19 +64,24 @@ def render_field(field: Field, camera: Camera, memory_mb: float) -> Rendering:
     """`camera` is in the capture's world. Only rays that meet the visual hull are traced."""
     occupied, cube = field.scene.occupied, field.scene.sources.cube
     camera, box, device = cube.inside(camera), bounds(occupied), occupied.device
-    room = 2**20 * (min(memory_mb, CPU_MB) if device.type == "cpu" else memory_mb)
+    wanted, workers = _pixels_of(box, camera), workers_on(device)
+    room = 2**20 * (min(memory_mb / workers, CPU_MB) if device.type == "cpu" else memory_mb)
     probed, traced = (max(int(USED * room / size), 1) for size in (PROBE_BYTES * len(occupied), field.ray_bytes))
     canvas = torch.zeros(5, camera.height * camera.width, device=device)
-    for pixels in _pixels_of(box, camera).split(probed):
+
+    def draw(pixels: Tensor) -> None:
         spans = probe(Rays.through(camera, pixels), occupied, box)
         hits = spans.hit.nonzero()[:, 0]
         for rows in hits.split(traced) if len(hits) else ():
             found = field.trace(spans[rows], None)[-1]
             sums = torch.stack([found.weights.sum(1), (found.weights * found.depths).sum(1)])
             canvas[:, pixels[rows]] = torch.cat([found.colours, sums])
-    canvas = canvas.view(5, camera.height, camera.width)
-    alpha = canvas[3]
-    return Rendering(canvas[:3], alpha, canvas[4] / alpha.clamp_min(0.5) * (alpha >= 0.5) * cube.side)
+
+    # Parts differ in how many of their rays hit, so each worker gets several.
+    shared_out(draw, wanted.split(min(probed, len(wanted) // (4 * workers - 3) + 1)), workers)
+    layers = canvas.view(5, camera.height, camera.width)
+    alpha = layers[3]
+    return Rendering(layers[:3], alpha, layers[4] / alpha.clamp_min(0.5) * (alpha >= 0.5) * cube.side)
 
 
 def _pixels_of(box: Float[Tensor, "2 3"], camera: Camera) -> Tensor:

@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 from mvh_models.io.atomic import remove_partials
 from mvh_models.io.progress import progress
 from mvh_models.synthetic.settings import SynthSettings
-from mvh_models.synthetic.writer import write_outfit
 
 VERSION = 2
 """Raised whenever the same outfit number would look different."""
@@ -52,6 +51,8 @@ def _one_thread() -> Iterator[None]:
 
 
 def _write(folder: Path, settings: SynthSettings) -> None:
+    from mvh_models.synthetic.writer import write_outfit  # Half a second, which finished people need not cost.
+
     with _one_thread():
         write_outfit(folder, settings)
 

@@ -16,7 +16,6 @@ from mvh_models.geometry.camera import Camera
 from mvh_models.geometry.mesh import Mesh
 from mvh_models.io.arrays import read_value, reading
 from mvh_models.io.images import read_integers
-from mvh_models.render.mesh import rasterize
 
 LARGEST_STEP = 0.05
 """Metres between neighbouring depths beyond which they belong to different surfaces."""
@@ -67,6 +66,8 @@ class HuMMan(Capture):
         return [self.folder / "cameras.json"]
 
     def _depth(self, path: Path, name: str, camera: Camera) -> np.ndarray:
+        from mvh_models.render.mesh import rasterize  # Numba is slow to import, and other layouts do without.
+
         depth = torch.from_numpy(read_integers(path) / 1000)
         K, pose = (torch.from_numpy(matrix).float() for matrix in self._sensor(name, "depth"))
         fragments = rasterize(_surface(depth, Camera(K, pose, depth.shape[1], depth.shape[0])), camera)
