@@ -10,4 +10,4 @@ class DataError(UserError):
 
 
 class DivergedError(Exception):
-    """Training met a non-finite loss or gradient."""
+    """A loss, a gradient or a prediction was not finite."""

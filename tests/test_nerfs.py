@@ -1,7 +1,9 @@
 """What IBRNet and GP-NeRF share."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -97,13 +99,32 @@ def test_the_losses_are_least_for_rays_that_end_at_the_depth_maps(people):
 
 @both
 @pytest.mark.parametrize("sizes", [{}, {"width": 32, "features": 32, "samples": 64, "hints": False}])
-def test_rendering_keeps_to_its_memory_and_chunks_change_nothing(name, sizes, people):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_rendering_keeps_to_its_memory_and_chunks_change_nothing(name, sizes, workers, people, monkeypatch):
+    """The profiler sees one thread, so the workers take turns on it, and each must keep to its share."""
+    monkeypatch.setattr("mvh_models.nerf.volume.workers_on", lambda device: workers)
+    monkeypatch.setattr("mvh_models.nerf.volume.shared_out", lambda work, parts, workers: [*map(work, parts)])
     model = untrained(name, "demo", **{f"model.net.{key}": value for key, value in sizes.items()})
     field, camera = field_of(model, people.test[0]), views_of(people.test[0], [2])[0].camera.resized(56, 56)
     (small, first), (large, second) = (peak_bytes(lambda mb=mb: model.render(field, camera, mb)) for mb in (8, 512))
-    assert small < 8 * 2**20 < large
+    assert small < 8 * 2**20 / workers < large
     assert first.alpha.max() > 0.5
     torch.testing.assert_close(first.image, second.image, atol=1e-3, rtol=0)
+
+
+@both
+def test_threads_share_a_picture_and_are_given_back(name, people, request):
+    model = untrained(name)
+    field, camera = field_of(model, people.test[0]), views_of(people.test[0], [2])[0].camera
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    pictures = []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        pictures.append(model.render(field, camera).image)
+        with ThreadPoolExecutor(1) as later:
+            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
+    assert pictures[0].max() > 0.05
+    torch.testing.assert_close(*pictures, atol=1e-3, rtol=0)
 
 
 @both

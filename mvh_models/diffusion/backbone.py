@@ -18,8 +18,8 @@ from mvh_models.diffusion import scratch
 from mvh_models.diffusion.pretrained import load_frozen, loading
 from mvh_models.diffusion.settings import BackboneSettings
 from mvh_models.diffusion.sources import parts_source
-from mvh_models.errors import DivergedError, UserError
-from mvh_models.geometry.precision import full_precision
+from mvh_models.errors import UserError
+from mvh_models.geometry.precision import full_precision, require_finite
 
 Latents = Float[Tensor, "n 4 h w"]
 Denoiser = Callable[[Latents, Int[Tensor, "n"]], Latents]
@@ -115,8 +115,7 @@ class Backbone(nn.Module):
         pictures = torch.cat(
             [self.vae.decode(z.float() / self.vae.config.scaling_factor).sample for z in latents.split(1)]
         )
-        if not pictures.isfinite().all():
-            raise DivergedError("The model gave a picture that is not finite. Lower guidance=, or try device=cpu.")
+        require_finite("a picture", pictures, remedy="Lower guidance=, or try device=cpu.")
         return (pictures / 2 + 0.5).clamp(0, 1)
 
     def autoencoder_terms(self, pictures: UInt8[Tensor, "n 3 height width"], noise: Latents) -> dict[str, Tensor]:

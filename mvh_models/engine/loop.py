@@ -7,7 +7,6 @@ from copy import deepcopy
 from itertools import accumulate
 from math import ceil
 
-import torch
 from torch import Tensor
 
 from mvh_models.config import RunSettings
@@ -101,8 +100,7 @@ class Trainer:
             now > self.saved_at + 60 * loop.save_minutes,
             len(skipped),
         ]
-        tally = torch.tensor([votes], dtype=torch.int64, device=self.runtime.device)
-        self.signal, late, overdue, any_skipped = self.runtime.accelerator.gather(tally).amax(0).tolist()
+        self.signal, late, overdue, any_skipped = self.runtime.greatest(votes)
         stop, finished = bool(self.signal or late), self.step == loop.steps
 
         for reason in self.runtime.gather(skipped) if any_skipped else ():

@@ -55,6 +55,12 @@ class Runtime:
         """The items of all ranks, in the order of the ranks."""
         return gather_object(items)
 
+    def greatest(self, numbers: list[int]) -> list[int]:
+        """Of each over the ranks. A lone rank does not wait for its GPU."""
+        if self.ranks == 1:
+            return numbers
+        return self.accelerator.gather(torch.tensor([numbers], dtype=torch.int64, device=self.device)).amax(0).tolist()
+
     def describe(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
         precision = "bf16" if self.accelerator.mixed_precision == "bf16" else "fp32"

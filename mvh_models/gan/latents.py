@@ -30,5 +30,6 @@ def truncated(mapping: Mapping, z: Latents, labels: Labels, truncation: float) -
 def looped(mapping: Mapping, z: Latents, labels: Labels, truncation: float) -> Latents:
     """One style for each label, going from each of `z` to the next and back to the first."""
     places = torch.arange(len(labels), device=z.device) * len(z) / len(labels)
-    start, end = (truncated(mapping, z[(places.long() + ahead) % len(z)], labels, truncation) for ahead in (0, 1))
+    ends = torch.cat([places.long(), places.long() + 1]) % len(z)
+    start, end = truncated(mapping, z[ends], labels.repeat(2, 1), truncation).chunk(2)
     return start.lerp(end, places.frac()[:, None])

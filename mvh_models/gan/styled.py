@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mvh_models.errors import DivergedError, UserError
+from mvh_models.errors import UserError
 from mvh_models.family import Losses, Phase
 from mvh_models.gan.augment import Pictures
 from mvh_models.gan.chance import Chance
@@ -18,6 +18,7 @@ from mvh_models.gan.latents import Latents, seeded
 from mvh_models.gan.linear import Maps
 from mvh_models.gan.networks import Discriminator, Generator
 from mvh_models.gan.settings import SampleRequest, StyledSettings
+from mvh_models.geometry.precision import require_finite
 
 PATH_DECAY, MATTE_GAIN = 0.01, 4
 PIXELS_AT_ONCE, MOST_PIXELS = 2**20, 2**26
@@ -102,6 +103,5 @@ class StyledFamily(AdversarialFamily):
     def drawn(self, w: Latents) -> Pictures:
         """In [0, 1], with the stored noise."""
         pictures = torch.cat([_flattened(self.generator(self.generator.unmixed(part))) for part in self.in_parts(w)])
-        if not pictures.isfinite().all():
-            raise DivergedError("The model gave a picture that is not finite. Use other weights.")
+        require_finite("a picture", pictures)
         return (pictures / 2 + 0.5).clamp(0, 1)

@@ -71,9 +71,10 @@ class Camera:
         return torch.stack([index % self.width, index // self.width], -1).to(self.K.dtype) + 0.5
 
     def rays(self) -> Float[Tensor, "... h w 3"]:
-        """The `directions` of all pixel centres."""
-        index = torch.arange(self.width * self.height, device=self.K.device)
-        return self.directions(self.pixel_centres(index)).unflatten(-2, (self.height, self.width))
+        """The `directions` of all pixel centres, which are affine in the pixel. In memory, coordinates come first."""
+        across, down = (torch.arange(side, device=self.K.device) for side in (self.width, self.height))
+        row, column = (self.directions(self.pixel_centres(i)).mT.contiguous() for i in (across, down * self.width))
+        return (row[..., None, :] + (column - row[..., :1])[..., None]).movedim(-3, -1)
 
     def resized(self, width: int, height: int) -> "Camera":
         factor = self.K.new_tensor([width / self.width, height / self.height, 1])

@@ -7,6 +7,8 @@ from typing import ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
+from mvh_models.errors import DivergedError
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -34,3 +36,9 @@ def full_precision(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     return wrapped
+
+
+def require_finite(what: str, *tensors: Tensor, remedy: str = "Use other weights.") -> None:
+    """Of a model's outputs, before they are written."""
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise DivergedError(f"The model gave {what} with values that are not finite. {remedy}")

@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
+from mvh_models.render.compiling import kernel, serial
 from mvh_models.render.lanes import LANES
-from mvh_models.render.projection_kernels import kernel, serial
 
 BAND = LANES
 """Rows. A column of a band is blended at once."""

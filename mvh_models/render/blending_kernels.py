@@ -10,8 +10,8 @@ import numba
 import numpy as np
 
 from mvh_models.render.bands import BAND
+from mvh_models.render.compiling import inline, kernel, serial
 from mvh_models.render.lanes import Lanes, everywhere, exp, if_less, load, store, total
-from mvh_models.render.projection_kernels import inline, kernel, serial
 
 MIN_ALPHA, MAX_ALPHA, MIN_TRANSMITTANCE = 1 / 255, 0.999, 1e-4
 NO_PLANE = (np.float32(0),) * 9

@@ -14,8 +14,8 @@ from mvh_models.geometry.surfels import Surfels
 from mvh_models.render import surfel_kernels
 from mvh_models.render.bands import sort_into_bands
 from mvh_models.render.blending_kernels import blend, blend_backward
+from mvh_models.render.compiling import follow_torch_threads
 from mvh_models.render.projection_kernels import project, project_backward
-from mvh_models.render.threads import follow_torch_threads
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
-from mvh_models.render.projection_kernels import serial
+from mvh_models.render.compiling import serial
 
 LANES = 16
 Lanes = Any

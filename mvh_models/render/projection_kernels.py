@@ -4,12 +4,10 @@
 row of x, y, the inverse covariance's a, b and c, and camera z.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 import numba
 import numpy as np
+
+from mvh_models.render.compiling import inline, kernel, small
 
 NEAR, FAR = 0.01, 1e10
 BLUR = 0.3
@@ -19,13 +17,8 @@ GUARD_BAND = 0.15
 CHUNK = 1024
 """Gaussians per task. The work is in serial functions, as Numba's parallel pass rejects nested tuples."""
 
-inline = numba.njit(inline="always", error_model="numpy")
-_compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
-serial: Callable[[Any], Any] = _compiled()
-kernel: Callable[[Any], Any] = _compiled(parallel=True)
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
-small = numba.njit(cache=True, error_model="numpy")
 
 
 @small

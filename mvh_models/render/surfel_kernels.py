@@ -8,6 +8,7 @@ splat's centre, dx A + dy B + C is the homogeneous (s, t) where the pixel's ray 
 import numba
 import numpy as np
 
+from mvh_models.render.compiling import kernel, small
 from mvh_models.render.projection_kernels import (
     CHUNK,
     FAR,
@@ -15,10 +16,8 @@ from mvh_models.render.projection_kernels import (
     NEAR,
     Vector,
     dot,
-    kernel,
     mix,
     set_box,
-    small,
     times,
 )
 

@@ -1,6 +1,6 @@
 """The surfel renderer. A back end only blends channels; depth, normals and distortion are made of them here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
@@ -30,12 +30,6 @@ class SurfelRendering:
     """Over a ray's pairs of surfels, the sum of both weights times their squared distance in z."""
 
 
-def _rays(camera: Camera) -> Float[Tensor, "views 3 h w"]:
-    """As `camera.rays()`, from its first row and column alone, since they are affine in the pixel."""
-    row, column = replace(camera, height=1).rays(), replace(camera, width=1).rays()
-    return row.movedim(-1, 1).contiguous() + (column - row[:, :, :1]).movedim(-1, 1).contiguous()
-
-
 @full_precision
 def render_surfels(surfels: Surfels, camera: Camera) -> SurfelRendering:
     """One scene from one camera or several. Gradients reach the surfels only."""
@@ -60,7 +54,7 @@ def render_surfels(surfels: Surfels, camera: Camera) -> SurfelRendering:
     distance, squares, weighted_z = sums.unbind(1)
     # The surfels' intersections, averaged by weight times cosine: distance / cosine, which is exact on a plane.
     share = alpha.clamp_min(1e-6)
-    centres, cosine = weighted_z / share, -(normals * _rays(camera)).sum(1) / share
+    centres, cosine = weighted_z / share, -(normals * camera.rays().movedim(-1, 1)).sum(1) / share
     depth = centres + (distance / share - cosine * centres) * cosine / cosine.square().clamp_min(GRAZING**2)
     distortion = alpha * squares - (weighted_z - alpha * middle).square()
     return SurfelRendering(image, alpha, depth, normals, distortion)
@@ -68,7 +62,7 @@ def render_surfels(surfels: Surfels, camera: Camera) -> SurfelRendering:
 
 def normals_of_depth(depth: Float[Tensor, "views h w"], camera: Camera) -> Float[Tensor, "views 3 h w"]:
     """In the world and facing the camera, by central differences; zero at the picture's border."""
-    points = _rays(camera) * depth[:, None]
+    points = camera.rays().movedim(-1, 1) * depth[:, None]
     down, right = points[..., 2:, 1:-1] - points[..., :-2, 1:-1], points[..., 1:-1, 2:] - points[..., 1:-1, :-2]
     normals = torch.linalg.cross(down, right, dim=1)
     return pad(normals * (normals.square().sum(1, keepdim=True) + 1e-20).rsqrt(), (1, 1, 1, 1))

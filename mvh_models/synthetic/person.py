@@ -17,6 +17,7 @@ from mvh_models.synthetic.looks.outfit import sample_clothes, sample_head
 from mvh_models.synthetic.looks.skin import bare_pieces
 from mvh_models.synthetic.looks.wardrobe import Wardrobe
 from mvh_models.synthetic.pieces import Faces, Piece, skinning_rows
+from mvh_models.synthetic.traits import traits
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Person:
     def supports(self) -> Float[np.ndarray, "n 220"]:
         """The skinning rows of the vertices that can rest on the floor."""
         return np.vstack([skinning_rows(piece.points, piece.weights) for piece in self.pieces if piece.role == "solid"])
+
+    @cached_property
+    def keypoint_rows(self) -> Float[np.ndarray, "25 220"]:
+        used = traits().keypoints.any(0)
+        return traits().keypoints[:, used] @ skinning_rows(self.figure.points[used], self.figure.weights[used])
 
     @cached_property
     def girth(self) -> float:

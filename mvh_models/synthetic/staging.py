@@ -15,8 +15,6 @@ from mvh_models.body.skeleton import BODY_JOINTS, JOINT
 from mvh_models.synthetic.figure import BETAS
 from mvh_models.synthetic.motion.library import FPS, Performance
 from mvh_models.synthetic.person import Person
-from mvh_models.synthetic.pieces import skinning_rows
-from mvh_models.synthetic.traits import traits
 
 BODY_TO_WORLD = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 """Stands a body up along -z, facing +x."""
@@ -75,7 +73,5 @@ def stage(person: Person, performance: Performance, rng: np.random.Generator, he
     spread = joints[:, :BODY_JOINTS, :2] + shift[:, None, :2]
     shift[:, :2] += rng.uniform(-0.12, 0.12, 2) - (spread.min((0, 1)) + spread.max((0, 1))) / 2
     transforms[..., 3] += shift[:, None]
-    used = traits().keypoints.any(0)
-    rows = traits().keypoints[:, used] @ skinning_rows(person.figure.points[used], person.figure.weights[used])
-    keypoints = rows @ transforms.swapaxes(2, 3).reshape(count, -1, 3)
+    keypoints = person.keypoint_rows @ transforms.swapaxes(2, 3).reshape(count, -1, 3)
     return Take(performance.action, params, transforms, joints + shift[:, None], keypoints)

@@ -12,7 +12,7 @@ from torch.optim import Adam, Optimizer
 
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture
-from mvh_models.errors import DivergedError, UserError
+from mvh_models.errors import UserError
 from mvh_models.families.cyclegan.dataset import Renders, Unpaired
 from mvh_models.families.cyclegan.networks import PatchCritic, Pictures, Translator
 from mvh_models.families.cyclegan.settings import CycleRequest, CycleSettings
@@ -21,6 +21,7 @@ from mvh_models.gan.leftovers import Leftovers
 from mvh_models.gan.mannequins import mannequins
 from mvh_models.gan.scenes import TURN, VIEWS, DressingSample, Scenes, dressing_cases
 from mvh_models.gan.textures import Textures, read_texture
+from mvh_models.geometry.precision import require_finite
 from mvh_models.io.images import distinct_names, picture_files, read_rgba, to_pixels, to_tensor
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.progress import progress
@@ -146,8 +147,7 @@ class CycleGAN(Family):
         """In [0, 1], on white, at about the model's own size."""
         height, width = renders.shape[2:]
         made = self.to_capture(_signed(pad(renders.to(self.device), (0, -width % 4, 0, -height % 4), value=1)))
-        if not made.isfinite().all():
-            raise DivergedError("The model gave a picture that is not finite. Use other weights.")
+        require_finite("a picture", made)
         return (made[..., :height, :width] / 2 + 0.5).clamp(0, 1)
 
     def _read(self, path: Path) -> Tensor:

@@ -16,7 +16,6 @@ from torch.nn.functional import pad
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.views import ViewChoice, held_out_views
-from mvh_models.errors import DivergedError
 from mvh_models.families.dust3r.alignment import Aligned, Edges, align
 from mvh_models.families.dust3r.dataset import Pair, Pairs
 from mvh_models.families.dust3r.losses import pointmap_terms, posed_terms
@@ -34,7 +33,7 @@ from mvh_models.families.dust3r.scoring import (
 from mvh_models.families.dust3r.settings import DUSt3RRequest, DUSt3RSettings
 from mvh_models.family import Case, Evaluation, Family, Losses, Stage
 from mvh_models.geometry.batch import map_tensors, to_device
-from mvh_models.geometry.precision import is_good_at_bf16
+from mvh_models.geometry.precision import is_good_at_bf16, require_finite
 from mvh_models.io.images import distinct_names
 from mvh_models.io.outputs import Outputs
 from mvh_models.io.pretrained import fetch_file
@@ -124,8 +123,7 @@ class DUSt3R(Family):
             for i, j in progress(pairs, "pairs", leave=False, disable=len(pairs) < 3):
                 found = self.network.decode(grids[i], grids[j])
                 edges[i, j] = map_tensors(found.first, windows[i]), map_tensors(found.second, windows[j])
-        if not all(pointmap.points.isfinite().all() for pair in edges.values() for pointmap in pair):
-            raise DivergedError("The model gave points that are not finite. Use other weights.")
+        require_finite("points", *(pointmap.points for pair in edges.values() for pointmap in pair))
         return edges
 
     def reconstruct(self, pictures: Sequence[Float[Tensor, "3 _h _w"]]) -> list[Aligned]:

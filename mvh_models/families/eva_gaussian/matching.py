@@ -13,16 +13,14 @@ from torch.nn.functional import grid_sample, pad
 
 from mvh_models.geometry.precision import full_precision
 from mvh_models.nn.pixels import contiguous_gradient
-from mvh_models.render.threads import follow_torch_threads
+from mvh_models.render.compiling import compiled, follow_torch_threads, kernel
 
 Array = np.ndarray
 Single = np.float32
 Index = np.uint64
 """Unsigned, or each access is checked for counting from the end, and loops are not vectorised."""
 HALF, ONE = Single(0.5), Single(1)
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
-_serial: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
-_parallel: Callable[[Any], Any] = numba.njit(parallel=True, **_OPTIONS)
+_serial: Callable[[Any], Any] = compiled(forceinline=True)
 
 
 @full_precision
@@ -94,14 +92,14 @@ def _score_ray_backward(
                     d_keys[corner + c] += weight * d_products[d, c] * query[c]
 
 
-@_parallel
+@kernel
 def _score(queries: Array, keys: Array, places: Array, height: int, width: int, scores: Array) -> None:
     for ray in numba.prange(queries.shape[1]):
         for view in range(len(queries)):
             _score_ray(queries[view, ray], keys[view], places[view, ray], height, width, scores[view, ray])
 
 
-@_parallel
+@kernel
 def _score_backward(
     queries: Array,
     keys: Array,

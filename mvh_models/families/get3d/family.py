@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
 from mvh_models.data.capture import Capture
-from mvh_models.errors import DivergedError
 from mvh_models.families.get3d.dataset import MetricSitting
 from mvh_models.families.get3d.export import textured
 from mvh_models.families.get3d.generator import Person, ShapeGenerator
@@ -24,6 +23,7 @@ from mvh_models.gan.linear import Maps, halved
 from mvh_models.gan.networks import Discriminator, Labels, mixed_styles
 from mvh_models.gan.portraitist import Portraitist
 from mvh_models.geometry.camera import Camera
+from mvh_models.geometry.precision import require_finite
 from mvh_models.io.images import to_pixels
 from mvh_models.io.outputs import Outputs, mesh_files
 from mvh_models.io.progress import progress
@@ -123,8 +123,7 @@ class GET3D(Portraitist):
 
     def _each(self, shapes: Latents, textures: Latents) -> Iterator[Person]:
         for person in chain.from_iterable(map(self._made, shapes.split(AT_ONCE), textures.split(AT_ONCE))):
-            if not (person.mesh.vertices.isfinite().all() and person.planes.isfinite().all()):
-                raise DivergedError("The model gave a mesh that is not finite. Use other weights.")
+            require_finite("a mesh", person.mesh.vertices, person.planes)
             yield person
 
     @torch.no_grad()

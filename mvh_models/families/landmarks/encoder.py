@@ -56,7 +56,6 @@ class Encoder(nn.Module):
         self.identity = fingerprint(folder and folder / "model.safetensors", net.layers)
 
     @torch.no_grad()
-    @full_precision
     def forward(self, crops: Crops) -> Features:
         """In half precision, as they are stored."""
         states = [self.model.embeddings(imagenet_normalised(crops / 255))]

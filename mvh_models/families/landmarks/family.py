@@ -17,7 +17,7 @@ from mvh_models.body.keypoints import KEYPOINTS
 from mvh_models.config import EvalSettings
 from mvh_models.data.capture import Capture
 from mvh_models.data.views import spread
-from mvh_models.errors import DataError, DivergedError, UserError
+from mvh_models.errors import DataError, UserError
 from mvh_models.families.landmarks import scoring
 from mvh_models.families.landmarks.dataset import CropSet, Labelled, Lesson, pick
 from mvh_models.families.landmarks.encoder import Encoder
@@ -26,6 +26,7 @@ from mvh_models.families.landmarks.overlay import overlay
 from mvh_models.families.landmarks.points import MARGIN, POINTS, Box, Points, roll_of, shifted
 from mvh_models.families.landmarks.settings import PATCH, LandmarkRequest, LandmarkSettings
 from mvh_models.family import Case, Evaluation, Family, Losses, Stage, TrainingSet
+from mvh_models.geometry.precision import require_finite
 from mvh_models.geometry.window import AffineWindow
 from mvh_models.io.images import distinct_names, picture_files, read_image
 from mvh_models.io.outputs import Outputs
@@ -162,9 +163,9 @@ class Landmarks(Family):
         enlarge = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
         crops = np.stack([AffineWindow(w.affine @ enlarge, w.size).warped(small) for w in windows])
         guess = self.head(self.encoder(torch.from_numpy(crops).permute(0, 3, 1, 2).to(self.device)))
-        positions, deviations = guess.positions.cpu().numpy(), self.calibration(guess).cpu().numpy()
-        if not np.isfinite(positions + deviations[..., None]).all():
-            raise DivergedError("The model gave points that are not finite. Use other weights.")
+        found = guess.positions.cpu(), self.calibration(guess).cpu()
+        require_finite("points", *found)
+        positions, deviations = (tensor.numpy() for tensor in found)
         places = np.stack([window.outside(own) for window, own in zip(windows, positions, strict=True)])
         precisions = (np.array([[window.scale] for window in windows]) / deviations) ** 2
         mean = (places * precisions[..., None]).sum(0) / precisions.sum(0)[:, None]
