@@ -22,7 +22,7 @@ def shared_out(work: Callable[[T], R], parts: Iterable[T], workers: int) -> list
     if workers == 1:
         return [*map(work, parts)]
     try:
-        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=[threads // workers]) as pool:
+        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,)) as pool:
             return [*pool.map(work, parts)]
     finally:
         torch.set_num_threads(threads)  # Threads that start later would take the workers' number.
