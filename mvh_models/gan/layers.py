@@ -11,6 +11,7 @@ from mvh_models.gan.chance import Chance
 from mvh_models.gan.linear import Maps, blur, doubled, halved
 from mvh_models.gan.settings import MAPPING_PACE, StyleSettings
 from mvh_models.geometry.precision import full_precision
+from mvh_models.nn.convolution import convolved
 
 SLOPE, GAIN = 0.2, sqrt(2)
 """Of the leaky ReLU. It commutes with a positive factor, so the gain goes on the weights and not on the maps."""
@@ -70,7 +71,7 @@ class Convolution(nn.Module):
     def forward(self, x: Maps) -> Maps:
         gain = GAIN * self.gain
         weight, bias = self.weight * (gain / sqrt(self.weight[0].numel())), self.bias * gain
-        x = conv2d(blur(x, 2), weight, bias, 2) if self.halves else conv2d(x, weight, bias, 1, weight.shape[2] // 2)
+        x = conv2d(blur(x, 2), weight, bias, 2) if self.halves else convolved(x, weight, bias, weight.shape[2] // 2)
         return _limited(leaky_relu(x, SLOPE, inplace=True), self.clamp, self.gain)
 
 
@@ -106,7 +107,7 @@ class Modulated(nn.Module):
         if self.doubles:
             x = blur(conv_transpose2d(x, self.weight.transpose(0, 1), stride=2), 1, 4)
         else:
-            x = conv2d(x, self.weight, padding=1)
+            x = convolved(x, self.weight, None, 1)
         noise = chance.normal(1, *x.shape[2:]) if chance else self.noise_const
         scales, shifts = ((GAIN * part).to(x.dtype)[..., None, None] for part in ((energies + 1e-8).rsqrt(), self.bias))
         if self.places is not None:

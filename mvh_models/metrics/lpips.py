@@ -12,6 +12,7 @@ from mvh_models.geometry.precision import full_precision
 from mvh_models.io.hub import local_folder
 from mvh_models.io.index import read_index
 from mvh_models.metrics.image import imagenet_normalised
+from mvh_models.nn.convolution import Conv2d
 
 SOURCE = read_index()["lpips"].sources["backbone"]
 BACKBONE = SOURCE.location
@@ -26,7 +27,7 @@ class LPIPS(nn.Module):
         channels = 3
         for width, convolutions in BLOCKS:
             for _ in range(convolutions):
-                self.features.extend([nn.Conv2d(channels, width, 3, padding=1, device="meta"), nn.ReLU(inplace=True)])
+                self.features.extend([Conv2d(channels, width, 3, padding=1, device="meta"), nn.ReLU(inplace=True)])
                 channels = width
             self.features.append(nn.MaxPool2d(2))
         with safe_open(backbone_file, "pt") as file:

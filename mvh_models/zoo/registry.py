@@ -244,8 +244,10 @@ def build_family(settings: ModelSettings) -> "Family":
     """With fresh random weights."""
     import torch
 
+    from mvh_models.nn.convolution import quickened
+
     entry = find_family(settings.name)
-    family = entry._resolve(entry.family)(settings)
+    family = quickened(entry._resolve(entry.family)(settings))
     layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
     for parameter in family.parameters() if family.channels_last else ():
         parameter.data = parameter.data.to(memory_format=layouts.get(parameter.ndim, torch.preserve_format))

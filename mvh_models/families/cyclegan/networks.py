@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, layer_norm, pad
 from mvh_models.data.white import WHITE
 from mvh_models.families.cyclegan.settings import CycleNet
 from mvh_models.geometry.precision import full_precision
+from mvh_models.nn.convolution import Conv2d
 
 Pictures = Float[Tensor, "n 3 h w"]
 
@@ -22,7 +23,7 @@ def _normalised(convolution: nn.Module) -> list[nn.Module]:
     return [convolution, InstanceNorm()]
 
 
-class Reflected(nn.Conv2d):
+class Reflected(Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         """Autocast would pad a copy in fp32."""
         return super().forward(full_precision(pad)(x, [self.kernel_size[0] // 2] * 4, "reflect"))

@@ -1,0 +1,175 @@
+"""3x3 convolutions by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), with a quarter of the multiplications.
+
+Maps are cut into tiles of 6x6 points, where a convolution is 36 matrix products over the channels. A strip is one row
+of a sample's tiles.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from mvh_models.render.compiling import compiled, follow_torch_threads, kernel, serial
+
+Array = np.ndarray
+Index = np.uint64
+Maps = Float[Tensor, "n _c _h _w"]
+TILE, POINTS = 4, 6
+CHUNK, FEWEST_TILES = 2**20, 256
+"""This many transformed numbers stay in the cache, and this many tiles repay reading the filters."""
+_inlined: Callable[[Any], Any] = compiled(forceinline=True)
+
+
+def _values_at_points(terms: int) -> Array:
+    """Of a polynomial, from its coefficients. The last point is infinity; the others are chosen to round little."""
+    return np.vstack([np.vander([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2], terms, increasing=True), np.eye(terms)[-1]])
+
+
+OF_MAPS, OF_GRADIENTS, TO_MAPS, OF_FILTERS = (
+    np.ascontiguousarray(matrix, np.float32)
+    for matrix in (
+        np.linalg.inv(_values_at_points(POINTS)).T,
+        np.pad(_values_at_points(TILE), ((0, 0), (0, POINTS - TILE))),
+        _values_at_points(TILE).T,
+        np.kron(_values_at_points(3), _values_at_points(3)),
+    )
+)
+
+
+@_inlined
+def _mix(weights: Array, source: Array, start: int, step: int, out: Array, at: int, length: int, plus: Any) -> None:
+    """The weighted sum of six runs of `source` that lie `step` apart."""
+    a, b, c, d, e, f = weights[0], weights[1], weights[2], weights[3], weights[4], weights[5]
+    first, gap, to = Index(start), Index(step), Index(at)
+    for i in range(Index(length)):
+        j = first + i
+        k = j + gap + gap + gap
+        total = a * source[j] + b * source[j + gap] + c * source[j + gap + gap]
+        total += d * source[k] + e * source[k + gap] + f * source[k + gap + gap]
+        out[to + i] = total if plus is None else total + plus[i]
+
+
+@serial
+def _cut_strip(maps: Array, matrix: Array, top: int, padding: int, tiles: Array, strip: int) -> None:
+    (height, width, channels), (_, strips, across, _) = maps.shape, tiles.shape
+    length, flat = width * channels, tiles.reshape(-1)
+    if 0 <= top <= height - POINTS:
+        rows = maps[top : top + POINTS]
+    else:
+        rows = np.zeros((POINTS, width, channels), np.float32)
+        for row in range(max(top, 0), min(top + POINTS, height)):
+            rows[row - top] = maps[row]
+    source, line = rows.reshape(-1), np.zeros((TILE * across + POINTS) * channels, np.float32)
+    for row in range(POINTS):
+        _mix(matrix[row], source, 0, length, line, padding * channels, length, None)
+        for column in range(POINTS):
+            weights, first = matrix[column], ((row * POINTS + column) * strips + strip) * across
+            for tile in range(across):
+                _mix(weights, line, TILE * tile * channels, channels, flat, (first + tile) * channels, channels, None)
+
+
+@serial
+def _join_strip(tiles: Array, strip: int, matrix: Array, bias: Array, top: int, maps: Array) -> None:
+    (height, width, channels), (_, strips, across, _) = maps.shape, tiles.shape
+    length, source, flat = across * channels, tiles.reshape(-1), maps.reshape(-1)
+    lines = np.empty(POINTS * length, np.float32)
+    for row in range(min(TILE, height - top)):
+        for column in range(POINTS):
+            start = (column * strips + strip) * length
+            _mix(matrix[row], source, start, POINTS * strips * length, lines, column * length, length, None)
+        for column in range(TILE):
+            weights, first = matrix[column], (top + row) * width
+            for x in range(column, width, TILE):
+                _mix(weights, lines, x // TILE * channels, length, flat, (first + x) * channels, channels, bias)
+
+
+@kernel
+def _cut(maps: Array, matrix: Array, padding: int, down: int, first: int, tiles: Array) -> None:
+    for strip in numba.prange(tiles.shape[1]):
+        place = first + np.int64(strip)
+        _cut_strip(maps[place // down], matrix, place % down * TILE - padding, padding, tiles, np.int64(strip))
+
+
+@kernel
+def _join(tiles: Array, matrix: Array, bias: Array, down: int, first: int, maps: Array) -> None:
+    for strip in numba.prange(tiles.shape[1]):
+        place = first + np.int64(strip)
+        _join_strip(tiles, np.int64(strip), matrix, bias, place % down * TILE, maps[place // down])
+
+
+class _Tiling:
+    """Of a convolution's result, in chunks of strips."""
+
+    def __init__(self, result: Maps, channels: int) -> None:
+        follow_torch_threads()
+        samples, _, height, width = result.shape
+        self.down, self.across = -(-height // TILE), -(-width // TILE)
+        threads, tiles = torch.get_num_threads(), max(CHUNK // (POINTS**2 * channels), min(FEWEST_TILES, channels))
+        strips, step = samples * self.down, threads * -(-tiles // (self.across * threads))
+        self.chunks = [range(first, min(first + step, strips)) for first in range(0, strips, step)]
+
+    def cut(self, maps: Maps, matrix: Array, padding: int) -> Iterator[Float[Tensor, "36 tiles c"]]:
+        array = maps.detach().movedim(1, -1).contiguous().numpy()
+        for chunk in self.chunks:
+            tiles = maps.new_empty(POINTS**2, len(chunk), self.across, maps.shape[1])
+            _cut(array, matrix, padding, self.down, chunk.start, tiles.numpy())
+            yield tiles.flatten(1, 2)
+
+
+def _convolved(x: Maps, weight: Float[Tensor, "out c 3 3"], bias: Tensor | None, padding: int) -> Maps:
+    size = [side + 2 * padding - 2 for side in x.shape[2:]]
+    out = torch.empty(len(x), len(weight), *size, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
+    tiling, shift = _Tiling(out, max(weight.shape[:2])), x.new_zeros(len(weight)) if bias is None else bias
+    taps = weight.permute(2, 3, 0, 1).reshape(9, -1)
+    filters = (torch.from_numpy(OF_FILTERS) @ taps).view(-1, *weight.shape[:2]).mT
+    shifts, maps = shift.detach().contiguous().numpy(), out.movedim(1, -1).numpy()
+    for chunk, tiles in zip(tiling.chunks, tiling.cut(x, OF_MAPS, padding), strict=True):
+        products = torch.bmm(tiles, filters).unflatten(1, (len(chunk), -1))
+        _join(products.numpy(), TO_MAPS, shifts, tiling.down, chunk.start, maps)
+    return out
+
+
+def _spread(gradient: Maps, weight: Float[Tensor, "out c 3 3"], padding: int) -> Maps:
+    """From a result's gradient to its input's."""
+    return Winograd.apply(gradient, weight.transpose(0, 1).flip(2, 3), None, 2 - padding)
+
+
+class Winograd(torch.autograd.Function):
+    """In fp32 on a CPU, with a padding of at most 2. The result is channels-last."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Maps, weight: Float[Tensor, "out c 3 3"], bias: Tensor | None, padding: int) -> Maps:
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        ctx.padding = padding
+        return _convolved(x, weight, bias, padding)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Maps) -> tuple[Tensor | None, Tensor | None, Tensor | None, None]:
+        (x, weight), (of_x, of_weight, of_bias, _) = ctx.saved_tensors, ctx.needs_input_grad
+        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        return (
+            _spread(gradient, weight, ctx.padding) if of_x else None,
+            _WeightGradient.apply(x, gradient, ctx.padding) if of_weight else None,
+            gradient.sum((0, 2, 3)) if of_bias else None,
+            None,
+        )
+
+
+class _WeightGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Maps, gradient: Maps, padding: int) -> Float[Tensor, "out c 3 3"]:
+        ctx.save_for_backward(x, gradient)
+        ctx.padding, total = padding, x.new_zeros(POINTS**2, gradient.shape[1], x.shape[1])
+        tiling = _Tiling(gradient, max(total.shape[1:]))
+        for above, below in zip(tiling.cut(gradient, OF_GRADIENTS, 0), tiling.cut(x, OF_MAPS, padding), strict=True):
+            total.baddbmm_(above.mT, below)
+        return (torch.from_numpy(OF_FILTERS).T @ total.flatten(1)).view(3, 3, *total.shape[1:]).permute(2, 3, 0, 1)
+
+    @staticmethod
+    def backward(ctx: Any, change: Float[Tensor, "out c 3 3"]) -> tuple[Tensor, Tensor, None]:
+        x, gradient = ctx.saved_tensors
+        return _spread(gradient, change, ctx.padding), Winograd.apply(x, change, None, ctx.padding), None
