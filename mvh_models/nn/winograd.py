@@ -163,10 +163,11 @@ class _WeightGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Maps, gradient: Maps, padding: int) -> Float[Tensor, "out c 3 3"]:
         ctx.save_for_backward(x, gradient)
-        ctx.padding, total = padding, x.new_zeros(POINTS**2, gradient.shape[1], x.shape[1])
+        ctx.padding, total = padding, x.new_empty(POINTS**2, gradient.shape[1], x.shape[1])
         tiling = _Tiling(gradient, max(total.shape[1:]))
-        for above, below in zip(tiling.cut(gradient, OF_GRADIENTS, 0), tiling.cut(x, OF_MAPS, padding), strict=True):
-            total.baddbmm_(above.mT, below)
+        pairs = zip(tiling.cut(gradient, OF_GRADIENTS, 0), tiling.cut(x, OF_MAPS, padding), strict=True)
+        for index, (above, below) in enumerate(pairs):
+            total.baddbmm_(above.mT, below, beta=min(index, 1))
         return (torch.from_numpy(OF_FILTERS).T @ total.flatten(1)).view(3, 3, *total.shape[1:]).permute(2, 3, 0, 1)
 
     @staticmethod
