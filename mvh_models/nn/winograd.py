@@ -4,7 +4,7 @@ Maps are cut into tiles of 6x6 points, where a convolution is 36 matrix products
 of a sample's tiles.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -18,6 +18,7 @@ from mvh_models.render.compiling import compiled, follow_torch_threads, kernel, 
 Array = np.ndarray
 Index = np.uint64
 Maps = Float[Tensor, "n _c _h _w"]
+Tiles = Float[Tensor, "36 tiles c"]
 TILE, POINTS = 4, 6
 CHUNK, FEWEST_TILES = 2**20, 256
 """This many transformed numbers stay in the cache, and this many tiles repay reading the filters."""
@@ -26,18 +27,12 @@ _inlined: Callable[[Any], Any] = compiled(forceinline=True)
 
 def _values_at_points(terms: int) -> Array:
     """Of a polynomial, from its coefficients. The last point is infinity; the others are chosen to round little."""
-    return np.vstack([np.vander([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2], terms, increasing=True), np.eye(terms)[-1]])
+    powers = np.vander([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2], terms, increasing=True)
+    return np.pad(np.vstack([powers, np.eye(terms)[-1]]), ((0, 0), (0, POINTS - terms))).astype(np.float32)
 
 
-OF_MAPS, OF_GRADIENTS, TO_MAPS, OF_FILTERS = (
-    np.ascontiguousarray(matrix, np.float32)
-    for matrix in (
-        np.linalg.inv(_values_at_points(POINTS)).T,
-        np.pad(_values_at_points(TILE), ((0, 0), (0, POINTS - TILE))),
-        _values_at_points(TILE).T,
-        np.kron(_values_at_points(3), _values_at_points(3)),
-    )
-)
+OF_FILTERS, OF_RESULTS = _values_at_points(3), _values_at_points(TILE)
+OF_INPUTS = np.linalg.inv(_values_at_points(POINTS)).T.copy()
 
 
 @_inlined
@@ -102,35 +97,33 @@ def _join(tiles: Array, matrix: Array, bias: Array, down: int, first: int, maps:
 
 
 class _Tiling:
-    """Of a convolution's result, in chunks of strips."""
+    """Of maps of this shape, in chunks of strips. Filters are maps too: one tile for each output channel."""
 
-    def __init__(self, result: Maps, channels: int) -> None:
+    def __init__(self, shape: Sequence[int], channels: int | None = None) -> None:
+        """Chunks suit a convolution with so many `channels`. Without them there is one."""
         follow_torch_threads()
-        samples, _, height, width = result.shape
-        self.down, self.across = -(-height // TILE), -(-width // TILE)
-        threads, tiles = torch.get_num_threads(), max(CHUNK // (POINTS**2 * channels), min(FEWEST_TILES, channels))
-        strips, step = samples * self.down, threads * -(-tiles // (self.across * threads))
+        self.shape, self.down, self.across = shape, -(-shape[2] // TILE), -(-shape[3] // TILE)
+        step = strips = shape[0] * self.down
+        if channels:
+            threads, tiles = torch.get_num_threads(), max(CHUNK // (POINTS**2 * channels), min(FEWEST_TILES, channels))
+            step = threads * -(-tiles // (self.across * threads))
         self.chunks = [range(first, min(first + step, strips)) for first in range(0, strips, step)]
 
-    def cut(self, maps: Maps, matrix: Array, padding: int) -> Iterator[Float[Tensor, "36 tiles c"]]:
+    def cut(self, maps: Maps, matrix: Array, padding: int = 0) -> Iterator[Tiles]:
         array = maps.detach().movedim(1, -1).contiguous().numpy()
         for chunk in self.chunks:
             tiles = maps.new_empty(POINTS**2, len(chunk), self.across, maps.shape[1])
             _cut(array, matrix, padding, self.down, chunk.start, tiles.numpy())
             yield tiles.flatten(1, 2)
 
-
-def _convolved(x: Maps, weight: Float[Tensor, "out c 3 3"], bias: Tensor | None, padding: int) -> Maps:
-    size = [side + 2 * padding - 2 for side in x.shape[2:]]
-    out = torch.empty(len(x), len(weight), *size, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
-    tiling, shift = _Tiling(out, max(weight.shape[:2])), x.new_zeros(len(weight)) if bias is None else bias
-    taps = weight.permute(2, 3, 0, 1).reshape(9, -1)
-    filters = (torch.from_numpy(OF_FILTERS) @ taps).view(-1, *weight.shape[:2]).mT
-    shifts, maps = shift.detach().contiguous().numpy(), out.movedim(1, -1).numpy()
-    for chunk, tiles in zip(tiling.chunks, tiling.cut(x, OF_MAPS, padding), strict=True):
-        products = torch.bmm(tiles, filters).unflatten(1, (len(chunk), -1))
-        _join(products.numpy(), TO_MAPS, shifts, tiling.down, chunk.start, maps)
-    return out
+    def join(self, parts: Iterable[Tiles], matrix: Array, bias: Tensor | None = None) -> Maps:
+        """The transpose of cutting with `matrix`."""
+        maps = torch.empty(self.shape, dtype=torch.float32, device="cpu", memory_format=torch.channels_last)
+        shifts = (maps.new_zeros(self.shape[1]) if bias is None else bias.detach().contiguous()).numpy()
+        array, transposed = maps.movedim(1, -1).numpy(), matrix.T.copy()
+        for chunk, tiles in zip(self.chunks, parts, strict=True):
+            _join(tiles.unflatten(1, (len(chunk), -1)).numpy(), transposed, shifts, self.down, chunk.start, array)
+        return maps
 
 
 def _spread(gradient: Maps, weight: Float[Tensor, "out c 3 3"], padding: int) -> Maps:
@@ -145,7 +138,12 @@ class Winograd(torch.autograd.Function):
     def forward(ctx: Any, x: Maps, weight: Float[Tensor, "out c 3 3"], bias: Tensor | None, padding: int) -> Maps:
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
         ctx.padding = padding
-        return _convolved(x, weight, bias, padding)
+        size = [side + 2 * padding - 2 for side in x.shape[2:]]
+        tiling = _Tiling([len(x), len(weight), *size], max(weight.shape[:2]))
+        (filters,) = _Tiling(weight.shape).cut(weight, OF_FILTERS)
+        return tiling.join(
+            (torch.bmm(tiles, filters.mT) for tiles in tiling.cut(x, OF_INPUTS, padding)), OF_RESULTS, bias
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Maps) -> tuple[Tensor | None, Tensor | None, Tensor | None, None]:
@@ -164,11 +162,11 @@ class _WeightGradient(torch.autograd.Function):
     def forward(ctx: Any, x: Maps, gradient: Maps, padding: int) -> Float[Tensor, "out c 3 3"]:
         ctx.save_for_backward(x, gradient)
         ctx.padding, total = padding, x.new_empty(POINTS**2, gradient.shape[1], x.shape[1])
-        tiling = _Tiling(gradient, max(total.shape[1:]))
-        pairs = zip(tiling.cut(gradient, OF_GRADIENTS, 0), tiling.cut(x, OF_MAPS, padding), strict=True)
+        tiling = _Tiling(gradient.shape, max(total.shape[1:]))
+        pairs = zip(tiling.cut(gradient, OF_RESULTS), tiling.cut(x, OF_INPUTS, padding), strict=True)
         for index, (above, below) in enumerate(pairs):
             total.baddbmm_(above.mT, below, beta=min(index, 1))
-        return (torch.from_numpy(OF_FILTERS).T @ total.flatten(1)).view(3, 3, *total.shape[1:]).permute(2, 3, 0, 1)
+        return _Tiling([*total.shape[1:], 3, 3]).join([total], OF_FILTERS)
 
     @staticmethod
     def backward(ctx: Any, change: Float[Tensor, "out c 3 3"]) -> tuple[Tensor, Tensor, None]:
