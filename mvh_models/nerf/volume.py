@@ -77,8 +77,9 @@ def render_field(field: Field, camera: Camera, memory_mb: float) -> Rendering:
             sums = torch.stack([found.weights.sum(1), (found.weights * found.depths).sum(1)])
             canvas[:, pixels[rows]] = torch.cat([found.colours, sums])
 
-    # Parts differ in how many of their rays hit, so each worker gets several.
-    shared_out(draw, wanted.split(min(probed, len(wanted) // (4 * workers - 3) + 1)), workers)
+    # Parts differ in how many of their rays hit, so each further worker brings several.
+    parts = 1 + 4 * (workers - 1)
+    shared_out(draw, wanted.split(min(probed, len(wanted) // parts + 1)), workers)
     layers = canvas.view(5, camera.height, camera.width)
     alpha = layers[3]
     return Rendering(layers[:3], alpha, layers[4] / alpha.clamp_min(0.5) * (alpha >= 0.5) * cube.side)

@@ -4,7 +4,7 @@ Maps are cut into tiles of 6x6 points, where a convolution is 36 matrix products
 of a sample's tiles.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -13,16 +13,14 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from mvh_models.render.compiling import compiled, follow_torch_threads, kernel, serial
+from mvh_models.render.compiling import Index, embedded, follow_torch_threads, kernel, serial
 
 Array = np.ndarray
-Index = np.uint64
 Maps = Float[Tensor, "n _c _h _w"]
 Tiles = Float[Tensor, "36 tiles c"]
 TILE, POINTS = 4, 6
 CHUNK, FEWEST_TILES = 2**20, 256
 """This many transformed numbers stay in the cache, and this many tiles repay reading the filters."""
-_inlined: Callable[[Any], Any] = compiled(forceinline=True)
 
 
 def _values_at_points(terms: int) -> Array:
@@ -35,7 +33,7 @@ OF_FILTERS, OF_RESULTS = _values_at_points(3), _values_at_points(TILE)
 OF_INPUTS = np.linalg.inv(_values_at_points(POINTS)).T.copy()
 
 
-@_inlined
+@embedded
 def _mix(weights: Array, source: Array, start: int, step: int, out: Array, at: int, length: int, plus: Any) -> None:
     """The weighted sum of six runs of `source` that lie `step` apart."""
     a, b, c, d, e, f = weights[0], weights[1], weights[2], weights[3], weights[4], weights[5]

@@ -5,13 +5,18 @@ from functools import partial
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 
+Index = np.uint64
+"""Unsigned, or each access is checked for counting from the end, and loops are not vectorised."""
 inline = numba.njit(inline="always", error_model="numpy")
 small = numba.njit(cache=True, error_model="numpy")
-compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
-serial: Callable[[Any], Any] = compiled()
-kernel: Callable[[Any], Any] = compiled(parallel=True)
+_compiled = partial(numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+serial: Callable[[Any], Any] = _compiled()
+embedded: Callable[[Any], Any] = _compiled(forceinline=True)
+"""Inlined by LLVM, where `inline` has Numba do it."""
+kernel: Callable[[Any], Any] = _compiled(parallel=True)
 
 
 def follow_torch_threads() -> None:

@@ -1,6 +1,5 @@
 """Products of each ray's query with the keys at places along it in another view."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -13,14 +12,11 @@ from torch.nn.functional import grid_sample, pad
 
 from mvh_models.geometry.precision import full_precision
 from mvh_models.nn.pixels import contiguous_gradient
-from mvh_models.render.compiling import compiled, follow_torch_threads, kernel
+from mvh_models.render.compiling import Index, embedded, follow_torch_threads, kernel
 
 Array = np.ndarray
 Single = np.float32
-Index = np.uint64
-"""Unsigned, or each access is checked for counting from the end, and loops are not vectorised."""
 HALF, ONE = Single(0.5), Single(1)
-_serial: Callable[[Any], Any] = compiled(forceinline=True)
 
 
 @full_precision
@@ -45,7 +41,7 @@ def sampled_scores(queries: Tensor, keys: Tensor, places: Tensor, heads: int) ->
     return contiguous_gradient(products.unflatten(1, (heads, -1)).sum(2)).movedim(1, -1)
 
 
-@_serial
+@embedded
 def _corners(x: Any, y: Any, height: int, width: int, channels: int) -> tuple[Any, Any, Any]:
     """Whether a place touches the map, its four pixels' offsets in the map with a border, and their weights."""
     x, y = ((x + ONE) * Single(width) + ONE) * HALF, ((y + ONE) * Single(height) + ONE) * HALF
@@ -58,7 +54,7 @@ def _corners(x: Any, y: Any, height: int, width: int, channels: int) -> tuple[An
     return inside, (upper, upper + step, lower, lower + step), weights
 
 
-@_serial
+@embedded
 def _score_ray(query: Array, keys: Array, places: Array, height: int, width: int, scores: Array) -> None:
     channels, (depths, heads) = len(query), scores.shape
     products = np.zeros((depths, channels), Single)
@@ -72,7 +68,7 @@ def _score_ray(query: Array, keys: Array, places: Array, height: int, width: int
             totals[row] += parts[row, part]
 
 
-@_serial
+@embedded
 def _score_ray_backward(
     query: Array, keys: Array, places: Array, height: int, width: int, d_scores: Array, d_query: Array, d_keys: Array
 ) -> None:
